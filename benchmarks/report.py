@@ -18,6 +18,7 @@ SUITES = {
     "sources": "Sources",
     "sequences": "Variable lengths",
     "loading": "Workers and threads",
+    "streams": "Streams",
     "storage": "Cache and stores",
     "estimators": "Estimators",
     "strategies": "Testing",

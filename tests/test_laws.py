@@ -270,7 +270,7 @@ def test_views_pickle(example):
 
 
 def depth(node):
-    return 1 + max(map(depth, node.parts), default=0)
+    return 1 + max(map(depth, node.children), default=0)
 
 
 @given(views(), st.lists(st.tuples(st.slices(6), st.booleans()), min_size=20, max_size=20))

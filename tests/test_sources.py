@@ -18,8 +18,9 @@ from torch.utils.data import ConcatDataset, DataLoader, StackDataset, Subset, Te
 
 import toys
 from tests.support import Noisy, assert_identical, plain, seed_all, told
+from toys.blocks import Sparse
+from toys.node import read
 from toys.sources import adapt
-from toys.sources.sparse import as_sparse
 
 N = 7
 X = (np.arange(N * 3).reshape(N, 3) % 5).astype(np.float32)
@@ -307,12 +308,12 @@ def test_sparse_entries_out_of_order_or_given_twice(dtype, index):
     assert_identical(batch.numpy(), matrix.toarray()[[2, 0, 1, 0]])
 
 
-def test_as_sparse():
+def test_sparse_rows_stay_sparse_in_a_block():
     part = toys.columns(sp.coo_matrix(X), Y)
-    node = adapt(toys.concat(part[2:], part)[[0, 9, 0]])._node
-    assert_identical(as_sparse(node.column(0)).toarray(), X[[2, 4, 2]])
-    assert as_sparse(node.column(1)) is None
-    assert as_sparse(adapt(toys.concat(sp.csr_array(X), X))._node) is None
+    features, target = read(adapt(toys.concat(part[2:], part)[[0, 9, 0]])).parts
+    assert_identical(features.matrix.toarray(), X[[2, 4, 2]])
+    assert not isinstance(target, Sparse)
+    assert not isinstance(read(adapt(toys.concat(sp.csr_array(X), X))), Sparse)
 
 
 CUBE = np.arange(70 * 5 * 3).reshape(70, 5, 3)

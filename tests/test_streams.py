@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import toys
 from tests.support import plain, told
-from toys.streams import Share
+from toys.core.cursor import Cursor, Shard
 
 
 def numbered(*sizes):
@@ -62,11 +62,13 @@ def test_every_row_once_for_any_ranks_and_workers(sizes, workers_of_ranks, rando
     total = sum(sizes)
     rows = toys.shuffle(toys.concat(numbered(*sizes), range(total, total + 5)), buffer=3)
     shares = [
-        Share(((rank, len(workers_of_ranks)), (worker, workers)), epoch=random.randrange(9))
+        Cursor(
+            None, random.randrange(9), 0, Shard(rank, len(workers_of_ranks)), Shard(worker, workers)
+        )
         for rank, workers in enumerate(workers_of_ranks)
         for worker in range(workers)
     ]
-    assert sorted(chain(*map(rows.rows, shares))) == list(range(total + 5))
+    assert sorted(chain(*map(rows._flow.rows, shares))) == list(range(total + 5))
 
 
 @pytest.mark.parametrize("sizes", [(40,), (25, 0, 10, 5)])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import toys
 from tests.support import assert_identical, plain, told
+from toys.blocks.infer import block_of, list_as_array
 from toys.collate import List, Pad
-from toys.nodes.packing import list_as_array, pack
 from toys.transforms import Clip, OneHot, Vocab
 
 TEXTS = ["b a c a", "d b a", ""]
@@ -130,7 +130,7 @@ COLUMNS = [
 
 @pytest.mark.parametrize(("transform", "cells"), COLUMNS)
 def test_a_block_equals_its_cells(transform, cells):
-    block = pack(cells).gather(np.arange(len(cells))[::-1])
+    block = block_of(cells, lists=True).take(np.arange(len(cells))[::-1])
     expected = [list_as_array(transform(cell)) for cell in block]
     assert_identical(list(transform.on_block(block)), expected)
 

@@ -27,7 +27,7 @@ from tests.support import (
 )
 from tests.test_laws import run
 from toys.collate import Pack
-from toys.loading.devices import one_ahead
+from toys.loader.devices import one_ahead
 from toys.samplers import SortedBucketSampler
 
 

@@ -1,32 +1,39 @@
 """A dataset algebra for PyTorch."""
 
-import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import torch  # noqa: F401
+from toys import collate, legacy, samplers
+from toys.api import (
+    augment,
+    batches,
+    cache,
+    columns,
+    concat,
+    files,
+    filter,
+    flatten,
+    hint,
+    lines,
+    load,
+    map,
+    mix,
+    repeat,
+    select,
+    shuffle,
+    split,
+    stream,
+    subset,
+    windows,
+    zip,
+)
+from toys.core.protocol import Dataset
+from toys.loader.profiling import profile
+from toys.ops.inspect import arrays, lengths, names
+from toys.ops.shape import shape
+from toys.store.save import save
 
-# Else these imports may set off a collection of all torch's objects, which doubles their time.
-_collecting = gc.isenabled()
-gc.disable()
-try:
-    from toys import collate, samplers
-    from toys.algebra.arranging import mix, repeat, shuffle, windows
-    from toys.algebra.columns import columns, flatten, select
-    from toys.algebra.hinting import hint
-    from toys.algebra.looking import arrays, lengths, names
-    from toys.algebra.mapping import augment, filter, map
-    from toys.algebra.rows import concat, subset
-    from toys.algebra.shape import shape
-    from toys.algebra.splitting import split
-    from toys.algebra.zipping import zip
-    from toys.core.protocol import Dataset
-    from toys.loading.batches import batches
-    from toys.loading.profiling import profile
-    from toys.streams import stream
-finally:
-    if _collecting:
-        gc.enable()
+legacy.install()
 
 if TYPE_CHECKING:
     from toys import model_selection as model_selection
@@ -37,11 +44,6 @@ if TYPE_CHECKING:
     from toys.estimators.base import BaseEstimator as BaseEstimator
     from toys.estimators.model import Model as Model
     from toys.estimators.wrapped import from_sklearn as from_sklearn
-    from toys.sources.files import files
-    from toys.sources.lines import lines
-    from toys.storage.caching import cache
-    from toys.storage.opening import load
-    from toys.storage.saving import save
 
 __version__ = "0.1.0"
 
@@ -84,11 +86,6 @@ _LAZY_NAMES = {
     "BaseEstimator": "toys.estimators.base",
     "Model": "toys.estimators.model",
     "from_sklearn": "toys.estimators.wrapped",
-    "files": "toys.sources.files",
-    "lines": "toys.sources.lines",
-    "cache": "toys.storage.caching",
-    "save": "toys.storage.saving",
-    "load": "toys.storage.opening",
 }
 
 

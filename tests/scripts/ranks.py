@@ -11,7 +11,7 @@ from torch.distributed.algorithms.join import Join
 
 import toys
 from toys.collate import Pad
-from toys.loading import passes
+from toys.loader import ranks
 
 dist.init_process_group("gloo")
 rank = dist.get_rank()
@@ -42,7 +42,7 @@ if rank == 0:
     loader.set_epoch(1)
 seen["rank 0 chooses"] = epochs(loader, 1)
 
-passes.PATIENCE = 0.5
+ranks.PATIENCE = 0.5
 for peeker in (0, 1):
     loader = make()
     if rank == peeker:

@@ -1,53 +1,72 @@
 """What toys' own collators share."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from functools import cached_property
+from typing import Any
 
-from toys.core.errors import BatchError, listed, reraise
-from toys.core.indices import Index
-from toys.nodes.base import Items, Node, read
-from toys.nodes.unread import Unread
+from toys.blocks import Block, Objects
 
 CollateFn = Callable[[Any], Any]
 
 
 class Collator:
-    """A ``collate_fn`` that can also work on a gathered block, without making its rows."""
+    """A ``collate_fn`` that can also work on a block, without making its rows."""
 
-    def collate(self, block: Node) -> Any:
+    def collate(self, block: Block) -> Any:
         raise NotImplementedError
 
     def __call__(self, cells: Sequence[Any]) -> Any:
-        if type(cells) is Unread and cells.untouched:
-            if cells.collator is self:
-                return cells.plan(cells.index_array)
-            return load(self, cells.node, cells.index_array)
-        return self.collate(Items(cells))
+        if type(cells) is Unread and "rows" not in vars(cells):
+            return cells.load(self)
+        return self.collate(Objects(cells))
 
 
-def check_filled(block: Node) -> None:
+def on_block(collate_fn: CollateFn) -> Callable[[Block], Any]:
+    """A ``collate_fn`` as a function of a block. One of the user's gets a real list."""
+    if isinstance(collate_fn, Collator):
+        return collate_fn.collate
+    return lambda block: collate_fn(list(block))
+
+
+def check_filled(block: Block) -> None:
     if not block.length:
         raise ValueError("cannot collate an empty batch. Check the batch sampler.")
 
 
-def apply(collate_fn: CollateFn, block: Node) -> Any:
-    """Collate a block; a function of the user's gets a real list."""
-    if isinstance(collate_fn, Collator):
-        return collate_fn.collate(block)
-    return collate_fn(list(block))
+class Unread(MutableSequence[Any]):
+    """Rows that a stock loader has asked for, and is about to hand to its ``collate_fn``.
 
+    A toys collator calls ``load`` with itself, which gathers. For anyone else this turns into the
+    list of rows. It is no list subclass, because C code would see one that is unfilled as empty.
+    """
 
-def load(collate_fn: CollateFn, node: Node, index: Index) -> Any:
-    """Read and collate one batch."""
-    block = read(node, index)
-    try:
-        return apply(collate_fn, block)
-    except Exception as error:
-        reraise_in_batch(error, index)
+    def __init__(self, load: Callable[[CollateFn], Any]) -> None:
+        self.load = load
 
+    @cached_property
+    def rows(self) -> list[Any]:
+        return self.load(list)  # type: ignore[no-any-return]
 
-def reraise_in_batch(error: Exception, rows: Any) -> NoReturn:
-    """Raise an error from collating again, with the batch's row numbers."""
-    if isinstance(error, BatchError):
-        raise error.among(list(rows)) from None
-    reraise(error, f"while collating rows {listed(rows)}")
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.rows)
+
+    def __getitem__(self, i: Any) -> Any:
+        return self.rows[i]
+
+    def __setitem__(self, i: Any, row: Any) -> None:
+        self.rows[i] = row
+
+    def __delitem__(self, i: Any) -> None:
+        del self.rows[i]
+
+    def insert(self, index: int, value: Any) -> None:
+        self.rows.insert(index, value)
+
+    def sort(self, **options: Any) -> None:
+        self.rows.sort(**options)
+
+    def __reduce__(self) -> Any:
+        return list, (self.rows,)

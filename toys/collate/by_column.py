@@ -2,71 +2,71 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from toys.collate.base import CollateFn, Collator, apply
+from toys.blocks import Block, Objects, table_of
+from toys.collate.base import CollateFn, Collator, on_block
 from toys.collate.default import DEFAULT, stack_table
-from toys.core.hints import Moved
+from toys.core.align import Described, locate
+from toys.core.hints import Moved, positions_of
+from toys.core.pickling import kept_as
 from toys.core.portable import portable
-from toys.core.rows import Form, Key, form_of
-from toys.nodes.base import Items, Node
-from toys.nodes.tables import table_of
-from toys.nodes.zip import Zipped
+from toys.core.schema import Key, Schema, schema_of
 
 
-@dataclass(frozen=True)
+@kept_as("collator by column")
+@dataclass
 class ByColumn(Collator):
-    """The collator that a mapping ``{column: collator}`` stands for."""
+    """The collator that a mapping ``{column: collator}`` stands for, for rows from ``source``."""
 
     collators: Mapping[Key | Moved, CollateFn]
-    source: Node = field(compare=False, repr=False)
+    source: Described | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.source.form:
-            self.by_position(self.source.form)
+        is_known = self.source and self.source.schema.known
+        self.known = self._by_position(self.source.schema) if self.source and is_known else None
 
-    def __reduce__(self) -> Any:
-        return ByColumn, (portable(self.collators), self.source)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"collators": portable(self.collators), "source": self.source}
 
-    def collate(self, block: Node) -> Any:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(**state)  # type: ignore[misc]
+
+    def collate(self, block: Block) -> Any:
         table = table_of(block)
-        own = self.by_position(table.form)
-        return stack_table(table, {j: partial(apply, own[j]) for j in own})
+        # Under another loader, rows may come as plain tuples, or with their keys in another order.
+        names = table.schema.names
+        if self.known and self.source and (names == self.source.schema.names or not any(names)):
+            return stack_table(table, self.known)
+        return stack_table(table, self._by_position(table.schema))
 
-    def by_position(self, form: Form) -> dict[int, CollateFn]:
-        if self.source.form and not form.named:  # Plain tuples do not show their names.
-            form = self.source.form
+    def _by_position(self, schema: Schema) -> dict[int, Any]:
         found: dict[int, CollateFn] = {}
         for key, collator in self.collators.items():
             for column in key.positions() if isinstance(key, Moved) else [key]:
-                j = self.source.locate(column, form)
-                if found.get(j, collator) != collator:
-                    raise ValueError(f"collate_fn names {form.label(j)} twice. Keep one entry.")
-                found[j] = collator
-        return found
+                j = locate(column, schema, self.source) if self.source else schema.position(column)
+                if found.setdefault(j, collator) != collator:
+                    raise ValueError(f"collate_fn names {schema.label(j)} twice. Keep one entry.")
+        return {j: on_block(collator) for j, collator in found.items()}
 
 
-@dataclass(frozen=True)
-class SideBySide(Collator):
-    """Collates each part of a zip by its own hint; None stands for the default."""
+@kept_as("collator by part")
+@dataclass
+class ByPart(Collator):
+    """Collates each part of a zip by its own hint. None stands for the default."""
 
     collators: Sequence[CollateFn | None]
-    sources: Sequence[Node] = field(compare=False, repr=False)
 
-    def __reduce__(self) -> Any:
-        return SideBySide, (portable(self.collators), self.sources)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"collators": portable(self.collators)}
 
-    def collate(self, block: Node) -> Any:
-        if isinstance(block, Zipped):
-            parts = block.parts
-        else:
-            parts = [Items(rows) for rows in zip(*[row.parts for row in block], strict=True)]
+    def collate(self, block: Block) -> Any:
+        parts = [Objects(rows) for rows in zip(*[row.parts for row in block], strict=True)]
         results = [
-            stack_table(table_of(part, source)) if collator is None else apply(collator, part)
-            for collator, part, source in zip(self.collators, parts, self.sources, strict=True)
+            stack_table(table_of(part)) if collator is None else on_block(collator)(part)
+            for collator, part in zip(self.collators, parts, strict=True)
         ]
-        firsts = [part.row(0) for part in parts]
+        firsts = [part.value(0) for part in parts]
         if all(isinstance(each, Mapping) for each in (*firsts, *results)):
             merged = {name: result[name] for result in results for name in result}
             if len(merged) == sum(map(len, results)):
@@ -74,27 +74,23 @@ class SideBySide(Collator):
         return [
             entry
             for collator, result, first in zip(self.collators, results, firsts, strict=True)
-            for entry in _entries(result, form_of(first), by_user=not _is_columnwise(collator))
+            for entry in _entries(collator, result, schema_of(first).container)
         ]
 
 
-def _is_columnwise(collator: CollateFn | None) -> bool:
-    return collator is None or isinstance(collator, ByColumn | SideBySide)
-
-
-def _entries(result: Any, rows: Form, *, by_user: bool) -> Any:
+def _entries(collator: CollateFn | None, result: Any, container: type | None) -> Any:
     """What one part's result adds to the batch: its columns, if it is made of columns."""
-    if rows.kind is dict and isinstance(result, Mapping):
+    if container is dict and isinstance(result, Mapping):
         return list(result.values())
-    if not by_user:
-        return [result] if rows.kind is object else result
-    if type(result) is tuple or type(result) is rows.kind is not list:
+    if collator is None or isinstance(collator, ByColumn | ByPart):
+        return [result] if container is object else result
+    if type(result) is tuple or type(result) is container is not list:
         return result
-    # torch collates tuple rows into a list of columns; for other rows, a list is one value a row.
-    return result if type(result) is list and rows.kind is tuple else [result]
+    # torch collates tuple rows into a list of columns. For other rows, a list is one value a row.
+    return result if type(result) is list and container is tuple else [result]
 
 
-def as_collator(collate_fn: Any, source: Node) -> CollateFn:
+def as_collator(collate_fn: Any, source: Described | None) -> CollateFn:
     """The function that a ``collate_fn`` argument or hint stands for."""
     if collate_fn is None:
         return DEFAULT
@@ -106,3 +102,15 @@ def as_collator(collate_fn: Any, source: Node) -> CollateFn:
             f"not a {type(collate_fn).__name__}."
         )
     return collate_fn  # type: ignore[no-any-return]
+
+
+def by_position(collate_fn: Any, schema: Schema | None = None) -> Any:
+    """A ``collate_fn`` that means the same without the data, and once the names are gone."""
+    if isinstance(collate_fn, ByPart):
+        return ByPart([by_position(each) for each in collate_fn.collators])
+    if isinstance(collate_fn, ByColumn) and collate_fn.source:
+        return ByColumn(by_position(collate_fn.collators, collate_fn.source.describe()))
+    if not (isinstance(collate_fn, Mapping) and schema):
+        return collate_fn
+    pairs = collate_fn.items()
+    return {j: by_position(each) for key, each in pairs for j in positions_of(key, schema)}

@@ -1,26 +1,20 @@
 """Reading a block as one column of numbers, and choosing the dtype of the result."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from toys.blocks import Block, Dense, Objects, Ragged, Table, block_of, table_of
+from toys.blocks.dense import TENSOR_CODES, numpy_alias, to_tensor
+from toys.blocks.export import tensor_to_numpy
+from toys.blocks.infer import numbers
 from toys.collate.base import check_filled
-from toys.collate.default import TENSOR_CODES, to_tensor
 from toys.core.errors import BatchError
-from toys.core.indices import Index
-from toys.core.rows import ARRAYS
+from toys.core.schema import ARRAYS
+from toys.core.selections import Index
 from toys.core.shapes import is_image
-from toys.nodes.arrays import Array, Tensors, numpy_alias
-from toys.nodes.base import Node
-from toys.nodes.columns import Columns
-from toys.nodes.export import tensor_to_numpy
-from toys.nodes.packing import numbers
-from toys.nodes.ragged import Ragged
-from toys.nodes.tables import table_of
-from toys.nodes.zip import Zipped
 
 MOST_JOINED = 2048
 """Cells of up to this many numbers are faster to join in one call than to handle one by one."""
@@ -38,19 +32,19 @@ def is_record(value: Any) -> bool:
     return not any(all(issubclass(kind, atom) for kind in kinds) for atom in _ATOMS)
 
 
-def one_column(block: Node, collator: object) -> Node:
+def one_column(block: Block, collator: object) -> Block:
     """The cells of a block, which may also hold the whole rows of a one-column dataset."""
     check_filled(block)
     block = block.as_arrays()
     if type(block) is Ragged:
         return block
-    if not isinstance(block, Columns | Zipped) and not is_record(block.row(0)):
+    if not isinstance(block, Table) and not is_record(block.value(0)):
         return block
     table = table_of(block)
-    if table.form.width != 1:
-        name, key = type(collator).__name__, next(filter(None, table.form.names), 0)
+    if table.schema.width != 1:
+        name, key = type(collator).__name__, next(filter(None, table.schema.names), 0)
         raise ValueError(
-            f"{name} collates one column, but the rows have {table.form.width}. Name the column, "
+            f"{name} collates one column, but the rows have {table.schema.width}. Name the column, "
             f"as in collate_fn={{{key!r}: {name}()}}, or use toys.collate.Tuple."
         )
     return table.parts[0].as_arrays()
@@ -63,18 +57,18 @@ class Apart(NamedTuple):
     shapes: Index
 
 
-def numeric(block: Node) -> Ragged | Apart:
+def numeric(block: Block) -> Ragged | Apart:
     """A block's cells as arrays of one dtype and rank. They may share memory with the source."""
+    if isinstance(block, Objects) and isinstance(block.value(0), list | tuple):
+        packed = block_of(block.data, lists=True)
+        block = block if isinstance(packed, Objects) else packed
     if isinstance(block, Ragged):
         return block
-    if isinstance(block, Array | Tensors):
-        data = numpy_alias(block.data) if isinstance(block, Tensors) else block.data
-        if data is not None and data.dtype.char in TENSOR_CODES:
+    if isinstance(block, Dense) and (data := numpy_alias(block.data)) is not None:
+        if data.dtype.char in TENSOR_CODES:
             return Ragged.packed(data.ravel(), np.full((len(data), data.ndim - 1), data.shape[1:]))
     cells = list(block)
     types = set(map(type, cells))
-    if types <= {list, tuple} and (values := numbers(list(chain.from_iterable(cells)))) is not None:
-        return Ragged.of_runs(values, list(map(len, cells)))
     if not (types in ({np.ndarray}, {torch.Tensor}) and _are_alike(cells)):
         cells = _made_alike([as_array(cell, k) for k, cell in enumerate(cells)])
     if cells[0].ndim == 1:
@@ -102,7 +96,7 @@ def _joined(cells: list[Any], shapes: Index) -> Ragged | None:
 
 
 def _as_numpy(cells: list[Any]) -> list[Any]:
-    aliases = [cell if isinstance(cell, np.ndarray) else numpy_alias(cell) for cell in cells]
+    aliases = list(map(numpy_alias, cells))
     return cells if any(alias is None for alias in aliases) else aliases
 
 

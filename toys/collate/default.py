@@ -9,25 +9,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.data import default_collate, get_worker_info
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from toys.collate.base import Collator, check_filled
+from toys.blocks import Block, Dense, Objects, Ragged, Table, block_of, table_of
+from toys.blocks.dense import TENSOR_CODES, to_tensor
+from toys.blocks.infer import PYTHON_NUMBERS
+from toys.blocks.table import transposed
+from toys.collate.base import Collator, Unread, check_filled
 from toys.core.errors import BatchError
-from toys.core.rows import ARRAYS, Form
+from toys.core.schema import ARRAYS
 from toys.core.shapes import is_image, shape_of_cell
-from toys.nodes.arrays import Array, Tensors
-from toys.nodes.base import Items, LooseText, Node
-from toys.nodes.columns import Columns
-from toys.nodes.packing import PYTHON_NUMBERS
-from toys.nodes.ragged import Ragged
-from toys.nodes.tables import table_of, transposed
-from toys.nodes.unread import Unread
-from toys.nodes.zip import Zipped
-
-TENSOR_CODES = "?bBhHiIlLqQefdFD"
-"""The NumPy dtypes that torch has too."""
 
 PIPE_BYTES = 2**20
 """Up to this size, a worker sends a tensor faster through its pipe than in shared memory."""
@@ -37,7 +29,7 @@ _STOCK = {
     for kind, function in default_collate_fn_map.items()
     if getattr(function, "__module__", None) == default_collate.__module__
 }
-_NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type: np.dtype(code) for code in TENSOR_CODES}
+_PACKED = {np.ndarray, *PYTHON_NUMBERS, *(np.dtype(code).type for code in TENSOR_CODES)}
 
 
 @dataclass(frozen=True)
@@ -46,10 +38,11 @@ class Default(Collator):
 
     def __call__(self, cells: Sequence[Any]) -> Any:
         # A foreign __getitems__ may return anything.
-        is_rows = isinstance(cells, (list, Unread))
-        return super().__call__(cells) if is_rows else default_collate(cells)  # type: ignore[arg-type]
+        if isinstance(cells, list):
+            return self.collate(Objects(cells))
+        return super().__call__(cells) if type(cells) is Unread else default_collate(cells)  # type: ignore[arg-type]
 
-    def collate(self, block: Node) -> Any:
+    def collate(self, block: Block) -> Any:
         check_filled(block)
         return default_collate(list(block)) if torch_is_overridden() else stack(block)
 
@@ -69,26 +62,22 @@ def _registered() -> tuple[Any, ...]:
     return tuple(kind for kind, fn in default_collate_fn_map.items() if _STOCK.get(kind) is not fn)
 
 
-def to_tensor(array: NDArray[Any]) -> torch.Tensor:
-    """Wrap a new array of one of the :data:`TENSOR_CODES`."""
-    if not array.dtype.isnative or array.dtype.char == "Q":
-        array = array.astype(array.dtype.name)
-    return torch.from_numpy(array)
-
-
-def stack(block: Node, strings: type = list) -> Any:
+def stack(block: Block, strings: type = list) -> Any:
     """Collate a block. As in torch, the row around a column of strings decides their container."""
-    if type(block) is Items:
+    if isinstance(block, Objects):
+        if block.loose:
+            return (strings if block.loose == "text" else list)(block)
         return _stack_cells(block.data, strings)
-    if isinstance(block, Array) and block.data.dtype.char in TENSOR_CODES:
-        return to_tensor(np.ascontiguousarray(block.data))
-    if block.loose or (isinstance(block, Array) and block.data.dtype.kind in "mM"):
-        return (strings if block.loose is LooseText else list)(block)
-    if isinstance(block, Tensors):
-        return block.data.contiguous()
-    if isinstance(block, Columns | Zipped):
+    if isinstance(block, Dense):
+        data = block.data
+        if type(data) is not np.ndarray:
+            return data.contiguous()
+        if data.dtype.char in TENSOR_CODES:
+            return to_tensor(np.ascontiguousarray(data))
+        return list(block) if block.holds("mM") else _stack_cells(list(block), strings)
+    if isinstance(block, Table):
         return stack_table(table_of(block))
-    if isinstance(block, Ragged):
+    if isinstance(block, Ragged) and block.cells != "python":
         differs = (block.shapes != block.shapes[0]).any(axis=1)
         if differs.any():
             raise ragged(block.shapes.tolist(), int(differs.argmax()))
@@ -96,27 +85,21 @@ def stack(block: Node, strings: type = list) -> Any:
     return _stack_cells(list(block), strings)
 
 
-def stack_table(table: Columns, own: Mapping[int, Callable[[Node], Any]] | None = None) -> Any:
+def stack_table(table: Table, own: Mapping[int, Callable[[Block], Any]] | None = None) -> Any:
     """Collate each column, by its ``own`` function if it has one."""
-    form = table.form
-    strings = list if form.kind in (dict, object) else tuple
-    batch = []
+    schema, container = table.schema, table.schema.container
+    strings = list if container is dict or container is object else tuple
+    batch: list[Any] = []
     try:
         for j, column in enumerate(table.parts):
             batch.append(own[j](column) if own and j in own else stack(column, strings))
     except BatchError as error:
-        error.within(form.label(j), j if form.names[j] is None else form.names[j])
+        error.within(schema.label(j), j if schema.names[j] is None else schema.names[j])
         raise
     except Exception as error:
-        error.add_note(f"in {form.label(j)}")
+        error.add_note(f"in {schema.label(j)}")
         raise
-    return _as_batch(form, batch)
-
-
-def _as_batch(form: Form, columns: list[Any]) -> Any:
-    if form.kind is object:
-        return columns[0]
-    return columns if form.kind in (tuple, np.ndarray) else form.pack(columns)
+    return batch if container is tuple or container is np.ndarray else schema.pack(batch)
 
 
 def _stack_cells(cells: Any, strings: type) -> Any:
@@ -128,10 +111,9 @@ def _stack_cells(cells: Any, strings: type) -> Any:
         return stack_table(transposed(cells))
     if kind in ARRAYS and get_worker_info() and (batch := _stack_in_worker(cells)) is not None:
         return batch
-    if (kind is np.ndarray or kind in _NUMBERS) and len(set(map(type, cells))) == 1:
-        array = _stack_alike(cells)
-        if array is not None:
-            return to_tensor(array)
+    if kind in _PACKED and type(block := block_of(cells)) is Dense:
+        if block.data.dtype.char in TENSOR_CODES:
+            return to_tensor(block.data)
     if isinstance(first, _registered()):
         return default_collate(cells)
     if isinstance(first, Mapping):
@@ -150,26 +132,6 @@ def _stack_in_worker(cells: Any) -> Any:
         if all(type(cell) is np.ndarray and cell.flags.writeable for cell in cells):
             return default_collate(cells)
     return None
-
-
-def _stack_alike(cells: Sequence[Any]) -> NDArray[Any] | None:
-    """Stack numbers or arrays that are all of one type, if their dtypes and shapes agree."""
-    count = len(cells)
-    if (dtype := _NUMBERS.get(type(cells[0]))) is not None:
-        try:
-            return np.fromiter(cells, dtype, count)
-        except OverflowError:
-            return None
-    dtype, shape = cells[0].dtype, cells[0].shape
-    if dtype.char not in TENSOR_CODES or [cell.dtype for cell in cells].count(dtype) < count:
-        return None
-    if [cell.shape for cell in cells].count(shape) < count:
-        return None
-    try:
-        # join() copies back to back, so that cache misses overlap: twice as fast as np.array().
-        return np.ndarray((count, *shape), dtype, bytearray().join(cells))
-    except TypeError:  # A cell is not contiguous.
-        return np.array(cells, dtype, order="C")
 
 
 def _like_mapping(row: Mapping[Any, Any], batch: dict[Any, Any]) -> Any:

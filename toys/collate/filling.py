@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from toys.blocks import Ragged
+from toys.blocks.dense import to_tensor
 from toys.collate.cells import Apart, as_dtype, is_integer
-from toys.collate.default import to_tensor
 from toys.core.errors import BatchError
-from toys.core.indices import Index
-from toys.nodes.ragged import Ragged
+from toys.core.selections import Index
 
 MOST_INDEXED = 48
 """Up to this length, an index for every value costs less than a slice for every cell."""

@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
+from toys.blocks import Block
 from toys.collate.base import Collator
 from toys.collate.cells import as_dtype, cast, numeric, one_column
 from toys.collate.filling import check_value, mask_of, padded
 from toys.core.checks import at_least
 from toys.core.errors import BatchError
-from toys.core.indices import Index
-from toys.nodes.base import Node
+from toys.core.pickling import exported_by
+from toys.core.selections import Index
 
 
+@exported_by("toys.collate")
 @dataclass(frozen=True)
 class Pad(Collator):
     """Pads cells with ``value`` along ``axis`` to the batch's longest, and stacks them.
@@ -79,7 +81,7 @@ class Pad(Collator):
     def _key(self) -> tuple[Any, ...]:
         return tuple("NaN" if value != value else value for value in vars(self).values())
 
-    def collate(self, block: Node) -> Any:
+    def collate(self, block: Block) -> Any:
         cells = numeric(one_column(block, self))
         axes = _axes(self.axis, cells.shapes.shape[1])
         kept, shape = self._measure(cells.shapes, axes)
@@ -117,6 +119,7 @@ class Pad(Collator):
         return np.minimum(shapes, shape), shape
 
 
+@exported_by("toys.collate")
 @dataclass(frozen=True)
 class Pack(Collator):
     """Makes a ``PackedSequence`` for a recurrent network, whose outputs keep the batch's order.
@@ -126,7 +129,7 @@ class Pack(Collator):
     (tensor([2, 1, 3]), tensor([2, 1]))
     """
 
-    def collate(self, block: Node) -> PackedSequence:
+    def collate(self, block: Block) -> PackedSequence:
         batch, lengths = _WITH_LENGTHS.collate(one_column(block, self))
         lengths, order = lengths.sort(descending=True)
         if not lengths[-1]:

@@ -16,6 +16,10 @@ def reraise(error: Exception, note: str) -> NoReturn:
     raise error
 
 
+def throw(error: Exception) -> NoReturn:
+    raise error
+
+
 def note_row(error: Exception, row: Any) -> None:
     """Name the row as the outermost view numbers it, unless a source gave that number."""
     if not any(f"row {row} " in note for note in getattr(error, "__notes__", ())):
@@ -26,6 +30,12 @@ def listed(rows: Iterable[Any], most: int = 8) -> str:
     """Row numbers in a note."""
     shown = [f"{row}" for row in islice(rows, most + 1)]
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def abridged(values: Sequence[Any], most: int = 12) -> str:
+    """List values in a message."""
+    shown = ", ".join(map(repr, values[:most]))
+    return f"[{shown}]" if len(values) <= most else f"[{shown}, and {len(values) - most} more]"
 
 
 class BatchError(ValueError):
@@ -60,3 +70,10 @@ class BatchError(ValueError):
         for k, place in enumerate(places):
             message = message.replace(f"${k}", place)
         return message
+
+
+def reraise_in_batch(error: Exception, rows: Any, task: str = "collating") -> NoReturn:
+    """Raise an error from work on a whole batch again, with the batch's row numbers."""
+    if isinstance(error, BatchError):
+        raise error.among(list(rows)) from None
+    reraise(error, f"while {task} rows {listed(rows)}")

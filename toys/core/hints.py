@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from toys.core.rows import Form, Key, as_key
+from toys.core.schema import Key, Schema, as_key
 
 Hints = Mapping[str, Any]
 
@@ -50,9 +50,9 @@ class Moved:
         return self.destinations(self.key)
 
 
-def positions_of(key: Key | Moved, form: Form) -> Sequence[int]:
-    """Where rows of this form have a hinted column."""
-    return key.positions() if isinstance(key, Moved) else [form.position(key)]
+def positions_of(key: Key | Moved, schema: Schema) -> Sequence[int]:
+    """Where rows of this schema have a hinted column."""
+    return key.positions() if isinstance(key, Moved) else [schema.position(key)]
 
 
 def hints_of(dataset: Any) -> Hints:

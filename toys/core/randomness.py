@@ -3,32 +3,13 @@
 import hashlib
 import operator
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.random.bit_generator import ISeedSequence
-
-ROW_GENERATORS: ContextVar[Sequence[np.random.Generator] | None] = ContextVar("rows", default=None)
-"""While a seeded loader gathers: the generator for each entry of the index being gathered."""
-
-
-@contextmanager
-def row_generators(generators: Sequence[np.random.Generator] | None) -> Iterator[None]:
-    token = ROW_GENERATORS.set(generators)
-    try:
-        yield
-    finally:
-        ROW_GENERATORS.reset(token)
-
-
-def generators_at(places: Iterable[int]) -> list[np.random.Generator] | None:
-    """The generators for an index that was made from these places of the current one."""
-    current = ROW_GENERATORS.get()
-    return None if current is None else [current[place] for place in places]
 
 
 class _Hashed(ISeedSequence):

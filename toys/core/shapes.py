@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from toys.core.rows import ARRAYS, ATOMS
+from toys.core.schema import ARRAYS, ATOMS
 
 CellShape = tuple[int | None, ...] | None
 Shape = tuple[CellShape, ...] | None

@@ -1,7 +1,7 @@
 """Doing one thing to everything in a row or a batch."""
 
 import copy
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from toys.core.rows import ATOMS, Row
+from toys.core.schema import ATOMS, Row
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -59,3 +59,21 @@ def _copy(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return leaf.copy()
     return leaf.clone() if isinstance(leaf, torch.Tensor) else leaf
+
+
+def nbytes_of(value: Any) -> int:
+    """Roughly the memory that a value takes."""
+    kind = type(value)
+    if kind is int or kind is float:
+        return 32
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if kind is str or kind is bytes:
+        return len(value) + 50
+    if kind is list and value and type(value[0]) in (int, float):
+        return 32 * len(value)
+    if isinstance(value, tuple | list):
+        return sum(map(nbytes_of, value))
+    if isinstance(value, torch.Tensor):
+        return value.numel() * value.element_size()
+    return sum(map(nbytes_of, value.values())) if isinstance(value, Mapping) else 32

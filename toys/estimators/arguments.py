@@ -9,9 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from toys.algebra.columns import columns
-from toys.algebra.zipping import zip as zip_datasets
-from toys.nodes.arrays import Dense
+from toys.api import columns
+from toys.api import zip as zip_datasets
+from toys.blocks import Dense
 from toys.sources import adapt, adapt_column, needs_view, recognise
 from toys.streams import Stream
 from toys.view import View
@@ -41,15 +41,15 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> View | Stream:
     if isinstance(X, Stream):
         return X
     if _is_lazy(X) or hasattr(X, "columns"):
-        view = adapt(X)
+        node = adapt(X)
         if reset and hasattr(X, "columns"):
             validate_data(estimator, X, skip_check_array=True)
-        return columns(view) if view._node.describe().kind is np.ndarray else view
+        return columns(node) if node.describe().container is np.ndarray else View(node)
     if isinstance(X, list | tuple):
-        node = adapt_column(X)._node
-        if not isinstance(node, Dense):  # Texts, or sequences of different lengths.
+        block = adapt_column(X).in_memory()
+        if not isinstance(block, Dense):  # Texts, or sequences of different lengths.
             return columns(X) if X[:1] and not _is_mixed_table(X) else columns(np.array(X, object))
-        X = node.data
+        X = block.array
     elif not (scipy.sparse.issparse(X) or (getattr(X, "ndim", 0) > 1 and recognise(X))):
         X = _as_numpy(X)
     if X.ndim == 1 and isinstance(X, np.ndarray) and X.dtype.kind in "OSUT":

@@ -9,16 +9,20 @@ import torch
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.validation import check_is_fitted
 
+from toys.collate.by_column import by_position
+from toys.core.pickling import exported_by
 from toys.estimators.arguments import as_dataset, as_features
-from toys.estimators.data import by_position, zipped
+from toys.estimators.data import zipped
 from toys.estimators.features import Features
 from toys.estimators.model import Model, offered
-from toys.estimators.opened import Data, head, needs_rows
+from toys.estimators.streaming import Data, head, needs_rows
+from toys.node import Node
 from toys.view import View
 
 Settings = Sequence[Mapping[str, Any]]
 
 
+@exported_by("toys")
 class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
     """A function from datasets to a :class:`Model`, and a scikit-learn estimator.
 
@@ -65,11 +69,11 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
         data = zipped(datasets, supervised=self.supervised)
         if not (isinstance(data, View) or self._reads_streams):
             raise needs_rows(type(self).__name__)
-        if not len(head(data)):
+        if not head(data).length:
             raise ValueError("cannot fit an empty dataset: it has no row 0. Give at least one row.")
         return data
 
-    def finished(self, module: torch.nn.Module, view: View) -> Model:
+    def finished(self, module: torch.nn.Module, node: Node) -> Model:
         """What :meth:`learn` returned, as a model that knows its columns."""
         if not isinstance(module, torch.nn.Module):
             raise TypeError(
@@ -78,12 +82,12 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
             )
         model = module if isinstance(module, Model) else Model(module)
         if model.features is None:
-            model.features = Features.of(view, supervised=self.supervised)
+            model.features = Features.of(node, supervised=self.supervised)
             model.supervised = self.supervised
             has_classes = hasattr(model, "classes_")
             model.kind = "classifier" if has_classes else self.__sklearn_tags__().estimator_type
-            if collate_fn := view._hints.get("collate_fn"):
-                model.collate_fn = by_position(collate_fn, view._node.describe())
+            if collate_fn := node.hints.get("collate_fn"):
+                model.collate_fn = by_position(collate_fn, node.describe())
         return model.eval()
 
     def fit(self, X: Any, y: Any = None, **overrides: Any) -> Self:

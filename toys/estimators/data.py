@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.algebra.columns import columns
-from toys.algebra.zipping import zip as zip_datasets
+from toys.api import columns
+from toys.api import zip as zip_datasets
+from toys.blocks import Block
+from toys.blocks.export import concatenated
+from toys.blocks.infer import numbers
 from toys.collate.base import Collator
+from toys.collate.by_column import by_position
 from toys.collate.default import stack
 from toys.collate.plain import Stack
-from toys.core.hints import Hints, positions_of
-from toys.core.rows import ATOMS, Form
-from toys.estimators.opened import Data, Opened, head
-from toys.nodes.base import Items, Node
-from toys.nodes.columns import Columns, Frame
-from toys.nodes.concat import Concat
-from toys.nodes.export import all_cells, concatenated
-from toys.nodes.flat import features
-from toys.nodes.packing import numbers
-from toys.nodes.picked import cells_at
-from toys.nodes.repeat import Repeat
-from toys.nodes.take import Take
-from toys.nodes.zip import Zip
+from toys.core.hints import Hints
+from toys.core.schema import ATOMS, Schema, record
+from toys.estimators.streaming import Data, OpenStream, head
+from toys.node import Columns, Node
+from toys.node.scan import all_cells
+from toys.ops.select import cells_at, without_last
+from toys.ops.zip import last_parts
 from toys.sources import adapt
 from toys.streams import Stream
 from toys.view import View
@@ -39,15 +37,15 @@ def zipped(datasets: Sequence[Any], *, supervised: bool) -> Data:
     if others:
         data: Data = zip_datasets(*[columns(d) if _is_flat_list(d) else d for d in datasets])
     else:
-        data = Opened(first) if isinstance(first, Stream) else adapt(first)
-    view = head(data)
-    if supervised and len(view):
-        if view._node.describe().width < 2:
+        data = OpenStream(first) if isinstance(first, Stream) else View(adapt(first))
+    node = head(data)
+    if supervised and node.length:
+        if node.describe().width < 2:
             raise ValueError(
                 "a supervised dataset needs features and a target, but the rows have one column. "
                 "Give both, as toys.columns(X, y)."
             )
-        _refuse_several_targets(view._node, ends_zip=False)
+        _refuse_several_targets(node)
     return data
 
 
@@ -56,16 +54,13 @@ def _is_flat_list(dataset: Any) -> bool:
     return type(dataset) is list and set(map(type, dataset)) <= ATOMS
 
 
-def _refuse_several_targets(node: Node, *, ends_zip: bool) -> None:
-    if isinstance(node, Zip):
-        _refuse_several_targets(node.parts[-1], ends_zip=True)
-    elif isinstance(node, Concat | Take | Repeat):
-        for part in node.parts:
-            _refuse_several_targets(part, ends_zip=ends_zip)
-    elif ends_zip and (form := node.describe()).width > 1:
-        if isinstance(node, Frame | Items) or form.kind in (np.ndarray, list):
+def _refuse_several_targets(node: Node) -> None:
+    for part in last_parts(node):
+        schema = part.describe()
+        is_list = part.foreign and not part.runs_code
+        if schema.width > 1 and (part.frame or is_list or schema.container in (np.ndarray, list)):
             raise ValueError(
-                f"the last dataset has {form.width} columns, and only the last of them would be "
+                f"the last dataset has {schema.width} columns, and only the last of them would be "
                 "the target: the others would become features. For several targets, make them "
                 "one column with toys.columns(X, Y)."
             )
@@ -73,58 +68,51 @@ def _refuse_several_targets(node: Node, *, ends_zip: bool) -> None:
 
 def targets(data: Data) -> NDArray[Any]:
     """The last column, reading no other if that can be helped."""
-    views = data.pieces(None, False) if isinstance(data, Opened) else [data]
-    return concatenated([all_cells(cells_at(view._node, -1), "targets") for view in views])
+    nodes = data.pieces(None, False) if isinstance(data, OpenStream) else [head(data)]
+    return concatenated([all_cells(cells_at(node, -1), "targets") for node in nodes])
 
 
-def unsplit(view: View, arguments: Hints, *, supervised: bool) -> Node:
-    """The view's node, with features that are all one array's kept as one column.
+def unsplit(node: Node, arguments: Hints, *, supervised: bool) -> Node:
+    """The same rows, with features that are all one array's kept as one column.
 
     A matrix is gathered far faster whole than a column at a time.
     """
-    node, form = view._node, view._node.form
-    if form is None or form.width < 2 + supervised:
+    width = node.schema.width
+    if width < 2 + supervised or any(arguments.get(name) is not None for name in _SEE_COLUMNS):
         return node
-    if any(arguments.get(name) is not None for name in _SEE_COLUMNS):
+    array = node.beneath(without_last) if supervised else node
+    if array.schema.shape is None or array.schema.container is not np.ndarray:
         return node
-    array = node.lift(features) if supervised else node
-    if array.cell_shape is None or array.describe().kind is not np.ndarray:
-        return node
-    parts = [array, node.column(form.width - 1)] if supervised else [array]
-    return Columns(Form(tuple, (None,) * len(parts)), parts, node.length)
-
-
-def by_position(collate_fn: Any, form: Form) -> Any:
-    """A ``collate_fn`` that means the same once the target is gone, or the names are."""
-    if not isinstance(collate_fn, Mapping):
-        return collate_fn
-    return {j: collate_fn[key] for key in collate_fn for j in positions_of(key, form)}
+    parts = [array, node.column(width - 1)] if supervised else [array]
+    return Columns(record((None,) * len(parts)), parts, node.length)
 
 
 def stacking_lists(collate_fn: Any, node: Node) -> Any:
     """A ``collate_fn`` under which lists of numbers are vectors. torch would transpose them."""
     if callable(collate_fn):
         return collate_fn
-    form = node.describe()
-    unknown = [j for j in range(form.width) if node.form is None or node.column(j).form is None]
-    return dict.fromkeys(unknown, _StackLists()) | by_position(collate_fn or {}, form) or None
+    schema = node.describe()
+    unknown = [
+        j for j in range(schema.width) if not (node.schema.known and node.column(j).schema.known)
+    ]
+    return dict.fromkeys(unknown, _StackLists()) | by_position(collate_fn or {}, schema) or None
 
 
 class _StackLists(Collator):
-    def collate(self, block: Node) -> Any:
-        first = block.row(0)
+    def collate(self, block: Block) -> Any:
+        first = block.value(0)
         is_vector = type(first) is list and numbers(first) is not None
-        return Stack().collate(block) if is_vector and not block.loose else stack(block)
+        return Stack().collate(block) if is_vector and not block.schema.loose else stack(block)
 
 
-def columns_of(batch: Any, form: Form) -> list[Any]:
+def columns_of(batch: Any, schema: Schema) -> list[Any]:
     """The columns of a collated batch of rows of this form."""
     kind = type(batch)
-    if form.kind is object and kind is not tuple:
+    if schema.container is object and kind is not tuple:
         return [batch]
-    if kind is list or kind is tuple or (kind is form.kind and kind is not dict):
+    if kind is list or kind is tuple or (kind is schema.container and kind is not dict):
         return list(batch)
     if isinstance(batch, Mapping):
-        names = form.names if set(batch) == set(form.names) else batch
+        names = schema.names if set(batch) == set(schema.names) else batch
         return [batch[name] for name in names]
     return [batch]

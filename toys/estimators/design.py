@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import get_tags
 
+from toys.core.pickling import kept_as
 from toys.estimators.matrices import Layout, as_array, check_layout, layout_of, side_by_side
 from toys.estimators.reading import Chunk
-from toys.nodes.base import Node, walk
-from toys.nodes.mapped import Mapped
-from toys.nodes.picked import cells_at
+from toys.node import Node
 
 
+@kept_as("design matrix")
 class Design:
     """Makes ``X`` from a chunk. The first chunk sets what later ones must look like."""
 
@@ -52,7 +52,7 @@ class Design:
 
 def _headers(chunk: Chunk, columns: list[Any]) -> tuple[Any, ...]:
     """The names of columns that make a frame. scikit-learn imports pandas if it is installed."""
-    names = chunk.form.names[: len(columns)]
+    names = chunk.schema.names[: len(columns)]
     are_headers = len(set(names)) == len(names) and set(map(type, names)) in ({str}, {int})
     is_table = all(column.ndim == 1 for column in columns)
     return names if are_headers and is_table and "pandas" in sys.modules else ()
@@ -67,14 +67,9 @@ def _with_nan(column: Any) -> Any:
 
 
 def _categorical_columns(source: Node) -> set[int]:
-    if source.form is None or not any(node.categorical for node in walk(source)):
-        return set()
-    readers = [list(walk(cells_at(source, j))) for j in range(source.form.width)]
-    return {
-        j
-        for j, nodes in enumerate(readers)
-        if any(node.categorical for node in nodes) and not any(isinstance(n, Mapped) for n in nodes)
-    }
+    columns = map(source.column, range(source.schema.width))
+    is_array = source.schema.shape is not None and source.schema.container is not object
+    return set() if is_array else {j for j, each in enumerate(columns) if each.schema.categorical}
 
 
 def steps_of(pipeline: Any, attribute: str = "steps") -> list[Any]:

@@ -7,39 +7,51 @@ from typing import Any
 import numpy as np
 import torch
 
-from toys.algebra.columns import select
-from toys.algebra.looking import arrays, names
-from toys.collate.default import TENSOR_CODES, to_tensor
-from toys.core.rows import Form, abridged
+from toys.api import select
+from toys.blocks.dense import TENSOR_CODES, to_tensor
+from toys.core.errors import abridged
+from toys.core.pickling import kept_as
+from toys.core.schema import Schema
 from toys.core.trees import map_leaves
 from toys.estimators.data import unsplit
 from toys.estimators.matrices import as_array
-from toys.estimators.opened import Data, head
+from toys.estimators.streaming import Data, head
+from toys.node import Node
+from toys.ops.inspect import arrays, names
 from toys.view import View
 
 
+@kept_as("features")
 @dataclass(frozen=True)
 class Features:
     """The feature columns of a fit."""
 
-    form: Form
+    names: tuple[Any, ...]
     target: str | None
 
     shape: tuple[int, ...] | None
     """The shape of a lone column's cells, where it was known without a read."""
 
     @classmethod
-    def of(cls, view: View, *, supervised: bool) -> "Features":
-        node = view._node
+    def of(cls, node: Node, *, supervised: bool) -> "Features":
         named = node.describe().names
-        form = Form(tuple, named[: len(named) - supervised])
-        shape = node.column(0).cell_shape if node.form and form.width == 1 else None
-        is_named = supervised and isinstance(named[-1], str) and named[-1] not in form.names
-        return cls(form, named[-1] if is_named else None, shape)
+        own = named[: len(named) - supervised]
+        shape = node.column(0).schema.shape if node.schema.known and len(own) == 1 else None
+        is_named = supervised and isinstance(named[-1], str) and named[-1] not in own
+        return cls(own, named[-1] if is_named else None, shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "form" in state:  # From 0.1.0.
+            state["names"] = state.pop("form").names
+        vars(self).update(state)
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(tuple, self.names)
 
     def line_up(self, data: Data, *, with_target: bool) -> Data:
         """A dataset with its named columns in the fit's order."""
-        given = head(data)._node.describe().names
+        given = head(data).describe().names
         places = list(range(len(given)))
         last = []
         if with_target:
@@ -55,12 +67,12 @@ class Features:
 
     def as_fitted(self, data: Data, collate_fn: Any, *, with_target: bool) -> Data:
         """A dataset with the columns that the fit's collators were meant for."""
-        width = self.form.width
+        width = self.schema.width
         if isinstance(data, View) and width == 1:
-            data = View(unsplit(data, {}, supervised=with_target), data._hints, data._sketch)
-        given = head(data)._node.describe().width - with_target
+            data = View(unsplit(head(data), {}, supervised=with_target).replace(hints=data.hints))
+        given = head(data).describe().width - with_target
         by_position = isinstance(collate_fn, Mapping) and min(collate_fn) < width
-        if by_position and given != width and len(head(data)):
+        if by_position and given != width and head(data).length:
             raise ValueError(
                 f"the model collates its {width} feature column(s) as in its fit, but got {given}. "
                 "Give it the same columns: toys.columns(X) makes a matrix one."
@@ -68,24 +80,24 @@ class Features:
         return data
 
     def _order(self, given: Sequence[Any]) -> Sequence[int]:
-        form = Form(tuple, tuple(given))
-        if form.named and self.form.named:
-            return form.order_like(self.form) or range(form.width)
-        self.check_count(form.width)
-        return range(form.width)
+        schema = Schema(tuple, tuple(given))
+        if schema.named and self.schema.named:
+            return schema.order_like(self.schema) or range(schema.width)
+        self.check_count(schema.width)
+        return range(schema.width)
 
     def check_count(self, count: int) -> None:
         """One column may stand for several, stacked, and several for one."""
-        width = self.form.width
+        width = self.schema.width
         may_stack = width == 1 and (self.shape is None or self.shape[:1] == (count,))
         if count not in (1, width) and not may_stack:
             raise ValueError(self._miscounted(count))
 
     def _miscounted(self, count: int) -> str:
-        named = f" {abridged(self.form.names)}" if self.form.named else ""
+        named = f" {abridged(self.schema.names)}" if self.schema.named else ""
         shape = f" of shape {self.shape}" if self.shape else ""
         return (
-            f"the model was fitted on {self.form.width} feature column(s){named}{shape}, but got "
+            f"the model was fitted on {self.schema.width} feature column(s){named}{shape}, but got "
             f"{count}. Give score the target too, and predict only the features: see toys.select."
         )
 
@@ -97,10 +109,10 @@ class Features:
             named = dict(enumerate(arrays(columns[0])))
             return [named[j] for j in self._order(names(columns[0]))]
         if len(columns) == 1 and isinstance(columns[0], Mapping):
-            is_one_column = self.form.width == 1 and tuple(columns[0]) != self.form.names
+            is_one_column = self.schema.width == 1 and tuple(columns[0]) != self.schema.names
             named = {} if is_one_column else columns[0]
         titles = [getattr(column, "name", None) for column in columns]
-        if len(titles) > 1 and self.form.has_names_of(Form(tuple, tuple(titles))):  # Series.
+        if len(titles) > 1 and self.schema.has_names_of(Schema(tuple, tuple(titles))):  # Series.
             return [columns[j] for j in self._order(titles)]
         if not named:
             return columns
@@ -109,7 +121,7 @@ class Features:
 
     def regrouped(self, columns: list[Any], *, stacked: bool) -> list[Any]:
         """One tensor for each column of the fit or, if ``stacked``, one for them all."""
-        width, first = self.form.width, columns[0]
+        width, first = self.schema.width, columns[0]
         if len(columns) > 1:
             self.check_count(len(columns))
             return [stack(columns)] if stacked or width == 1 else columns

@@ -10,10 +10,10 @@ import scipy.sparse
 import torch
 from numpy.typing import NDArray
 
-from toys.core.rows import abridged
+from toys.blocks import Objects
+from toys.blocks.export import tensor_to_numpy, to_numpy
+from toys.core.errors import abridged
 from toys.estimators.reading import Chunk
-from toys.nodes.base import Items
-from toys.nodes.export import tensor_to_numpy, to_numpy
 
 Layout = tuple[tuple[int, ...], ...]
 
@@ -23,7 +23,9 @@ def as_array(column: Any) -> NDArray[Any]:
         return column
     if scipy.sparse.issparse(column):
         return np.asarray(column.toarray())
-    return tensor_to_numpy(column) if isinstance(column, torch.Tensor) else to_numpy(Items(column))
+    return (
+        tensor_to_numpy(column) if isinstance(column, torch.Tensor) else to_numpy(Objects(column))
+    )
 
 
 def layout_of(columns: Sequence[Any]) -> Layout:
@@ -99,14 +101,14 @@ def refuse_bad_cell(chunk: Chunk, *, finite_only: bool = False) -> None:
 
 
 def _labelled(chunk: Chunk) -> Iterator[tuple[str, Any]]:
-    form, features = chunk.form, chunk.features
-    width = form.width - (chunk.target is not None)
+    schema, features = chunk.schema, chunk.features
+    width = schema.width - (chunk.target is not None)
     if len(features) == 1 < width and getattr(features[0], "shape", ())[1:2] == (width,):
         features = [features[0][:, j] for j in range(width)]
     for j, column in enumerate(features):
-        yield form.label(j) if len(features) == width else f"column {j} of the batch", column
+        yield schema.label(j) if len(features) == width else f"column {j} of the batch", column
     if chunk.target is not None:
-        yield f"{form.label(width)}, the target", chunk.target
+        yield f"{schema.label(width)}, the target", chunk.target
 
 
 def _check_cell(cell: Any, first: Any, where: str, first_row: int) -> None:

@@ -13,9 +13,11 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from toys.algebra.columns import select
+from toys.api import select
+from toys.blocks.export import concatenated
 from toys.core.errors import reraise
 from toys.core.hints import Hints
+from toys.core.pickling import exported_by, restore
 from toys.estimators.data import zipped
 from toys.estimators.features import Features, as_tensors
 from toys.estimators.matrices import (
@@ -28,11 +30,10 @@ from toys.estimators.matrices import (
     refuse_bad_cell,
     side_by_side,
 )
-from toys.estimators.opened import Data, Opened, head
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, Chunk, chunks
 from toys.estimators.scoring import scored
-from toys.nodes.export import concatenated
+from toys.estimators.streaming import Data, OpenStream, head
 
 
 def offered(method: Callable[..., Any]) -> Any:
@@ -40,6 +41,7 @@ def offered(method: Callable[..., Any]) -> Any:
     return available_if(lambda self: self.offers(method.__name__))(method)
 
 
+@exported_by("toys")
 class Model(torch.nn.Module):
     """A fitted module: a call maps one batch to a tensor, and the methods run over datasets.
 
@@ -77,6 +79,11 @@ class Model(torch.nn.Module):
     if TYPE_CHECKING:  # What a model has learnt, such as coef_, depends on its estimator.
 
         def __getattr__(self, name: str) -> Any: ...
+
+    @classmethod
+    def restore(cls, kind: str, version: int) -> Any:
+        """For pickle: a blank part of a model. Pickles name this in place of private classes."""
+        return restore(kind, version)
 
     def forward(self, *columns: Any) -> Any:
         return self.module(*columns)
@@ -138,9 +145,9 @@ class Model(torch.nn.Module):
         data = self._scorable(datasets)
 
         def features() -> Any:
-            if isinstance(data, Opened):
+            if isinstance(data, OpenStream):
                 return data.stream
-            return select(data, *range(data._node.describe().width - self.supervised))
+            return select(data, *range(head(data).describe().width - self.supervised))
 
         def respond(method: str) -> tuple[Any, Any]:
             work = partial(self._run, method, data, loader, self.supervised, shard)
@@ -151,7 +158,7 @@ class Model(torch.nn.Module):
 
     def _scorable(self, datasets: Sequence[Any]) -> Data:
         data = self._lined_up(datasets, with_target=self.supervised)
-        if not len(head(data)):
+        if not head(data).length:
             raise ValueError("cannot score an empty dataset. Give at least one row.")
         return data
 
@@ -169,7 +176,7 @@ class Model(torch.nn.Module):
 
     def _lined_up(self, datasets: Sequence[Any], *, with_target: bool) -> Data:
         data = zipped(datasets, supervised=with_target)
-        if self.features is None or not len(head(data)):
+        if self.features is None or not head(data).length:
             return data
         return self.features.line_up(data, with_target=with_target)
 
@@ -188,12 +195,12 @@ class Model(torch.nn.Module):
         """Read a dataset whose columns are lined up, collated as it was for the fit."""
         if refused := sorted(REORDERING & loader.keys()):
             raise TypeError(f"{refused[0]}= does not apply: every row is read once, in order.")
-        hints = head(data)._hints
+        hints = head(data).hints
         own: dict[str, Any] = {} if "batch_size" in hints else {"batch_size": self.batch_size}
         if self.collate_fn and self.features and "collate_fn" not in loader:
             data = self.features.as_fitted(data, self.collate_fn, with_target=with_target)
         if isinstance(self.collate_fn, Mapping) and self.features:
-            width, collators = self.features.form.width, self.collate_fn.items()
+            width, collators = self.features.schema.width, self.collate_fn.items()
             own["collate_fn"] = {
                 j if j < width else -1: each for j, each in collators if j < width + with_target
             }

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from toys.loading.sharding import in_group
+from toys.loader.ranks import in_group
 
 T = TypeVar("T")
 

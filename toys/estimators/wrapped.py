@@ -10,14 +10,15 @@ import torch
 from sklearn.utils import get_tags
 
 from toys.core.errors import reraise
-from toys.core.rows import Form
+from toys.core.pickling import kept_as
+from toys.core.schema import Schema
 from toys.estimators.base import BaseEstimator, is_learnt
 from toys.estimators.data import targets
 from toys.estimators.design import Design, steps_of
 from toys.estimators.matrices import as_array
 from toys.estimators.model import Model, offered
-from toys.estimators.opened import Data, head
 from toys.estimators.reading import WHOLE, Chunk, chunks
+from toys.estimators.streaming import Data, head
 
 _USUAL_SCORES = (sklearn.base.ClassifierMixin.score, sklearn.base.RegressorMixin.score)
 
@@ -38,6 +39,7 @@ def from_sklearn(estimator: Any, *, batch_size: int | None = None) -> "Wrapped":
     return Wrapped(estimator, batch_size=batch_size)
 
 
+@kept_as("scikit-learn estimator")
 class Wrapped(BaseEstimator):
     """Settings that are not its own go to ``estimator``."""
 
@@ -77,7 +79,7 @@ class Wrapped(BaseEstimator):
             fit = estimator.partial_fit
             if sklearn.base.is_classifier(estimator):
                 options["classes"] = np.unique(targets(ds))
-        model = WrappedModel(estimator, Design(estimator, head(ds)._node))
+        model = WrappedModel(estimator, Design(estimator, head(ds)))
         size = WHOLE if self.batch_size is None else {"batch_size": self.batch_size}
         for chunk in chunks(ds, size, supervised=self.supervised, raw=True, sparse=True):
             target = [] if chunk.target is None else [as_array(chunk.target)]
@@ -102,6 +104,7 @@ def _needs_target(estimator: Any) -> bool:
     return is_predictor or tags.target_tags.required or any(map(_needs_target, steps_of(estimator)))
 
 
+@kept_as("scikit-learn model")
 class WrappedModel(Model):
     """A fitted scikit-learn estimator, ``estimator_``, whose learnt attributes it shows."""
 
@@ -128,7 +131,7 @@ class WrappedModel(Model):
         """Predictions, with labels that are no numbers as positions in ``classes_``."""
         first = columns[0]
         rows = range(first.shape[0] if scipy.sparse.issparse(first) else len(first))
-        chunk = Chunk(rows, list(columns), None, Form(tuple, ()))
+        chunk = Chunk(rows, list(columns), None, Schema(tuple, ()))
         result = self.respond("predict" if self.offers("predict") else "transform", chunk)
         result = result.toarray() if scipy.sparse.issparse(result) else np.asarray(result)
         if result.dtype.kind not in "biuf":

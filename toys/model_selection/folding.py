@@ -8,13 +8,14 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
 
-from toys.algebra.splitting import per_row, refuse_leak
 from toys.core.checks import at_least
-from toys.core.indices import as_selection
 from toys.core.randomness import as_seed
+from toys.core.selections import as_selection
 from toys.estimators.data import targets
+from toys.ops.split import per_row, refuse_leak
+from toys.ops.subset import taken
 from toys.sources import adapt
-from toys.view import View, taken
+from toys.view import View
 
 Fold = tuple[View, View]
 
@@ -36,11 +37,11 @@ def folds(
     >>> [(len(train), len(test)) for train, test in toys.model_selection.folds(range(7), 3)]
     [(4, 3), (5, 2), (5, 2)]
     """
-    view = adapt(ds)
+    view = View(adapt(ds))
     k = at_least(2, k, "the number of folds")
     kind = _SPLITTERS[stratify is not None, groups is not None]
     splitter = kind(k, shuffle=True, random_state=as_seed(seed) % 2**32)
-    classes = None if stratify is None else per_row(view, stratify, "stratify")
+    classes = None if stratify is None else per_row(view._node, stratify, "stratify")
     return _split_by(splitter, view, classes, groups)
 
 
@@ -56,12 +57,12 @@ def folds_for(estimator: Any, view: View, cv: Any, groups: Any) -> Iterator[Fold
 
 def _split_by(splitter: Any, view: View, y: Any, groups: Any) -> Iterator[Fold]:
     if groups is not None:
-        groups = per_row(view, groups, "groups")
+        groups = per_row(view._node, groups, "groups")
     elif getattr(splitter, "shuffle", hasattr(splitter, "random_state")):
-        refuse_leak(view, "choice of folds")
+        refuse_leak(view._node, "choice of folds")
     pairs = splitter.split(np.empty((len(view), 0)), y, groups)
     return ((_rows(view, a, "train"), _rows(view, b, "test")) for a, b in pairs)
 
 
 def _rows(view: View, rows: Any, label: str) -> View:
-    return taken(view, as_selection(rows, len(view)), label)
+    return View(taken(view._node, as_selection(rows, len(view)), label))

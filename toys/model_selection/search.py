@@ -8,12 +8,14 @@ import torch
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
 
+from toys.core.pickling import exported_by
 from toys.estimators.base import BaseEstimator
 from toys.estimators.scoring import is_metric
 from toys.model_selection.validation import as_estimator, evaluate
 from toys.view import View
 
 
+@exported_by("toys.model_selection")
 class GridSearchCV(BaseEstimator):
     """Cross-validates every combination of settings, and refits the best on all the rows.
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from toys.estimators.base import BaseEstimator, Settings
-from toys.estimators.opened import Data, needs_rows
+from toys.estimators.streaming import Data, head, needs_rows
 from toys.estimators.wrapped import from_sklearn
 from toys.model_selection.folding import Fold, folds_for
 from toys.view import View
@@ -80,7 +80,7 @@ def _try(
     start = time.perf_counter()
     try:
         for learnt in estimator.learn_many(estimator.dataset([train]), settings):
-            model, fitted = estimator.finished(learnt, train), time.perf_counter()
+            model, fitted = estimator.finished(learnt, head(train)), time.perf_counter()
             scores = model.score(test, scoring=scoring)
             scores = scores if isinstance(scores, Mapping) else {"score": scores}
             times = {"fit_time": fitted - start, "score_time": time.perf_counter() - fitted}

@@ -8,9 +8,8 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from toys.core.checks import at_least
-from toys.core.indices import Index
 from toys.core.randomness import as_seed, generator_for
-from toys.nodes.ragged import offsets_of
+from toys.core.selections import Index, offsets_of, runs
 from toys.samplers.plotting import plot_batches
 
 if TYPE_CHECKING:
@@ -55,11 +54,7 @@ class LengthSampler(Sampler[list[int]]):
         if rng is None:
             return rows, offsets
         dealt = self._deal(rng, sizes)
-        starts, sizes = offsets[dealt], sizes[dealt]
-        offsets = offsets_of(sizes)
-        places = np.repeat(starts - offsets[:-1], sizes)
-        places += np.arange(len(rows))
-        return rows.take(places), offsets
+        return rows.take(runs(offsets[dealt], sizes[dealt])), offsets_of(sizes[dealt])
 
     def _upcoming(self) -> tuple[Index, Index]:
         rng = generator_for("buckets", self.seed, self.epoch) if self.shuffle else None

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from toys.core.checks import at_least
-from toys.core.indices import Index, narrowed
+from toys.core.pickling import exported_by
+from toys.core.selections import Index, narrowed
 from toys.samplers.base import LengthSampler, by_column, shuffled_within
 
 ALIKE = 0.02
 """Rows whose lengths differ by less than this share may swap batches between epochs."""
 
 
+@exported_by("toys.samplers")
 class TokenBudgetSampler(LengthSampler):
     """Makes the fewest batches in which rows times the longest length is at most ``max_tokens``.
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from toys.core.checks import at_least
-from toys.core.indices import Index, narrowed
-from toys.nodes.ragged import offsets_of
+from toys.core.pickling import exported_by
+from toys.core.selections import Index, narrowed, offsets_of
 from toys.samplers.base import (
     LengthSampler,
     as_lengths,
@@ -19,6 +19,7 @@ from toys.samplers.base import (
 )
 
 
+@exported_by("toys.samplers")
 class FixedBucketSampler(LengthSampler):
     """Puts each row in the bucket with the smallest key that covers it, and batches each bucket.
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toys.core.indices import Index
 from toys.core.plotting import subplots
+from toys.core.selections import Index
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

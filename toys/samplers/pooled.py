@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from toys.core.checks import at_least
-from toys.core.indices import Index, narrowed
+from toys.core.pickling import exported_by
+from toys.core.selections import Index, narrowed
 from toys.samplers.base import LengthSampler, batch_sizes, by_column
 
 
+@exported_by("toys.samplers")
 class SortedBucketSampler(LengthSampler):
     """Sorts each pool of ``mult * batch_size`` rows, longest first, and cuts it into batches.
 

@@ -6,44 +6,47 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.core.indices import Index
-from toys.core.rows import Form
-from toys.nodes.arrays import Array, Scalars
-from toys.nodes.base import LooseText, Node
-from toys.nodes.columns import Columns
-from toys.nodes.ragged import Ragged
-from toys.sources.cells import Categories, Nullable, Objects
-from toys.sources.records import records
+from toys.blocks import Block, Dense, Objects, Table
+from toys.blocks.infer import NUMBERS, of_runs
+from toys.core.schema import SCALAR, Schema
+from toys.core.selections import Index
+from toys.node import Node, node_of
+from toys.sources.arrays import frame
+from toys.sources.boxed import Boxed, Nullable, boxed, categories
 
 
-class Strings(Objects):
+class Strings(Boxed):
     """Strings or bytes, left in Arrow's own buffer: its kernels gather them quickest."""
 
     def __init__(self, array: Any) -> None:
-        super().__init__(array, scalars=True)
-        self.loose = LooseText if array.null_count else None
+        super().__init__(array, SCALAR._replace(loose="text" if array.null_count else ""))
 
     def __reduce__(self) -> Any:
         # A slice would pickle its parent's whole buffer.
-        return Strings, (sys.modules["pyarrow"].concat_arrays([self.array]),)
+        return Strings, (sys.modules["pyarrow"].concat_arrays([self.items]),)
 
-    def row(self, i: int) -> Any:
-        return self.array[i].as_py()
+    def value(self, i: int) -> Any:
+        return self.items[i].as_py()
 
-    def cells(self, index: Index) -> list[Any]:
-        return self.array.take(index).to_numpy(zero_copy_only=False).tolist()  # type: ignore[no-any-return]
+    def take(self, index: Index) -> Block:
+        cells = self.items.take(index).to_numpy(zero_copy_only=False).tolist()
+        return Objects(cells, self.schema.loose)
 
 
 def table_node(table: Any) -> Node:
-    return records(table.schema.names, list(map(arrow_node, table.columns)), table.num_rows)
+    return frame(table.schema.names, list(map(arrow_node, table.columns)), table.num_rows)
 
 
 def arrow_node(array: Any) -> Node:
+    return node_of(_block(array))
+
+
+def _block(array: Any) -> Block:
     """The cells of an array, chunked or not."""
     pa = sys.modules["pyarrow"]
     kind, types = array.type, pa.types
     if isinstance(kind, pa.DictionaryType) and not _is_text(kind.value_type):
-        return arrow_node(array.cast(kind.value_type))
+        return _block(array.cast(kind.value_type))
     is_text = _is_text(kind)
     if is_strings := is_text or _is_bytes(kind):  # Only 64-bit offsets can span all the chunks.
         array = array.cast(pa.large_string() if is_text else pa.large_binary())
@@ -54,18 +57,18 @@ def arrow_node(array: Any) -> Node:
         return Strings(array)
     if isinstance(kind, pa.DictionaryType):
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return Categories(array.dictionary.to_pylist(), codes)
+        return categories(array.dictionary.to_pylist(), codes)
     if types.is_floating(kind) or _is_naive_time(kind):
-        return Array(array.to_numpy(zero_copy_only=False))  # NaN and NaT stand for null.
+        return Dense(array.to_numpy(zero_copy_only=False))  # NaN and NaT stand for null.
     if types.is_integer(kind) or types.is_boolean(kind):
         if not array.null_count:
-            return Array(array.to_numpy(zero_copy_only=False))
+            return Dense(array.to_numpy(zero_copy_only=False))
         filled = array.fill_null(False if types.is_boolean(kind) else 0)
-        return Nullable(Scalars(filled.to_numpy(zero_copy_only=False)), _missing(array))
-    node = _packed(array)
-    if node is None:
-        return Objects(array, scalars=not (kind.num_fields or hasattr(kind, "storage_type")))
-    return Nullable(node, _missing(array)) if array.null_count else node
+        return Nullable(Dense(filled.to_numpy(zero_copy_only=False), "python"), _missing(array))
+    block = _packed(array)
+    if block is None:
+        return boxed(array, scalars=not (kind.num_fields or hasattr(kind, "storage_type")))
+    return Nullable(block, _missing(array)) if array.null_count else block
 
 
 def _is_naive_time(kind: Any) -> bool:
@@ -84,25 +87,22 @@ def _missing(array: Any) -> NDArray[np.bool_]:
     return array.is_null().to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 
-def _packed(array: Any) -> Node | None:
-    """A node that is right wherever the array is not null."""
+def _packed(array: Any) -> Block | None:
+    """A block that is right wherever the array is not null."""
     pa, kind = sys.modules["pyarrow"], array.type
     if isinstance(kind, pa.StructType):
-        fields = [arrow_node(field) for field in array.flatten()]
-        return Columns(Form(dict, tuple(field.name for field in kind)), fields, len(array))
+        fields = [_block(field) for field in array.flatten()]
+        return Table(Schema(dict, tuple(field.name for field in kind)), fields, len(array))
     if isinstance(kind, pa.FixedShapeTensorType) and len(array) and not array.null_count:
-        return Array(array.to_numpy_ndarray())
+        return Dense(array.to_numpy_ndarray())
     return _lists(array) if hasattr(array, "value_lengths") and "map<" not in str(kind) else None
 
 
-def _lists(array: Any) -> Node | None:
+def _lists(array: Any) -> Block | None:
     """Lists of numbers, or of equally shaped lists of numbers."""
-    items = arrow_node(array.flatten())  # Unlike .values, this heeds a slice and skips nulls.
-    if not isinstance(items, Array) or items.data.dtype.kind not in "biufc":
+    items = _block(array.flatten())  # Unlike .values, this heeds a slice and skips nulls.
+    if not (isinstance(items, Dense) and items.holds(NUMBERS)):
         return None
-    values = items.data
-    lengths = array.value_lengths().fill_null(0).to_numpy().astype(np.intp)
-    width = getattr(array.type, "list_size", lengths[0] if len(lengths) else -1)
-    if width >= 0 and (lengths == width).all():
-        return Array(values.reshape(len(array), width, *values.shape[1:]))
-    return Ragged.of_runs(values, lengths)
+    if (width := getattr(array.type, "list_size", None)) is not None and not array.null_count:
+        return Dense(items.data.reshape(len(array), width, *items.data.shape[1:]))
+    return of_runs(items.data, array.value_lengths().fill_null(0).to_numpy().astype(np.intp))

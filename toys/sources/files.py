@@ -7,16 +7,16 @@ from itertools import islice
 from string import Formatter
 from typing import Any
 
-from toys.core.rows import Form, abridged
-from toys.nodes.columns import Columns
-from toys.nodes.packing import pack
-from toys.view import Sketch, View
+from toys.blocks import block_of
+from toys.core.errors import abridged
+from toys.core.schema import Schema
+from toys.node import Columns, InMemory, Node, derived
 
 _FIELDS = {"": ("[^/]+", str), "d": ("[0-9]+", int)}
 _ANY_DEPTH = "**"
 
 
-def files(root: str | os.PathLike[str], pattern: str) -> View:
+def files(root: str | os.PathLike[str], pattern: str) -> Node:
     """The files under ``root`` that match ``pattern``, sorted, as rows of (path, \\*fields).
 
     ``{name}`` matches part of a file's or folder's name and becomes a column of strings, or with
@@ -25,7 +25,7 @@ def files(root: str | os.PathLike[str], pattern: str) -> View:
 
     >>> ds = toys.files(toys.__path__[0], "{floor}/{module}.py")
     >>> toys.names(ds), ds[0][1:]
-    (('path', 'floor', 'module'), ('algebra', '__init__'))
+    (('path', 'floor', 'module'), ('blocks', '__init__'))
     """
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a string such as '{{label}}/*.jpg', not {pattern!r}.")
@@ -53,8 +53,9 @@ def files(root: str | os.PathLike[str], pattern: str) -> View:
     prefix = os.path.join(folder, "")
     columns = [[prefix + match[0] for match in matches]]
     columns += [[kind(match[name]) for match in matches] for name, kind in fields.items()]
-    node = Columns(Form(tuple, ("path", *fields)), list(map(pack, columns)), len(matches))
-    return View(node, {}, Sketch(f"files({pattern!r})", node.length))
+    parts = [InMemory(block_of(column)) for column in columns]
+    node = Columns(Schema(tuple, ("path", *fields)), parts, len(matches))
+    return derived(f"files({pattern!r})", node, {})
 
 
 def _compile(segments: Sequence[str]) -> tuple[re.Pattern[str], dict[str, Any]]:

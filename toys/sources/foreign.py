@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from toys.blocks import Block
 from toys.core.errors import listed, reraise
-from toys.core.indices import Index
-from toys.core.rows import ARRAYS
-from toys.nodes.base import Node, Pending
+from toys.core.schema import ARRAYS
+from toys.core.selections import Index
+from toys.node import Deferred, Source
 
 
 def each_row(dataset: Any, keys: Iterable[Any], label: str) -> Iterator[Any]:
@@ -25,13 +26,14 @@ def all_rows(dataset: Any, keys: Any, label: str) -> Any:
         reraise(error, f"while reading rows {listed(keys)} of {label} with __getitems__")
 
 
-class Foreign(Node):
+class Foreign(Source):
     """Any object with ``__len__`` and ``__getitem__``."""
 
     foreign = runs_code = True
 
-    def __init__(self, data: Any, length: int) -> None:
-        self.data, self.length = data, length
+    def __init__(self, data: Any) -> None:
+        super().__init__(len(data))
+        self.data = self.identity = data
         self.label = type(data).__name__
         self.reads_many = _has_own_getitems(data)
 
@@ -41,11 +43,11 @@ class Foreign(Node):
         except Exception as error:
             reraise(error, f"while reading row {i} of {self.label}")
 
-    def gather(self, index: Index) -> Node:
-        keys = index.tolist()
+    def fetch(self, rows: Index) -> Block:
+        keys = rows.tolist()
         many = self.reads_many and keys
-        rows = self._many(keys) if many else each_row(self.data, keys, self.label)
-        return Pending(rows, len(keys))
+        values = self._many(keys) if many else each_row(self.data, keys, self.label)
+        return Deferred(values, len(keys))
 
     def _many(self, keys: list[int]) -> Iterator[Any]:
         rows = all_rows(self.data, list(keys), self.label)

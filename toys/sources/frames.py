@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from toys.nodes.arrays import Array, Scalars
-from toys.nodes.base import Node
+from toys.blocks import Block, Dense
+from toys.node import InMemory, Node
+from toys.sources import arrays
 from toys.sources.arrow import arrow_node
-from toys.sources.cells import Categories, Nullable, Objects, from_objects
-from toys.sources.records import named, records
+from toys.sources.boxed import Nullable, boxed, categories, from_objects
 
 
 def pandas_frame(frame: Any) -> Node:
-    return records(frame.columns, [pandas_cells(column) for _, column in frame.items()], len(frame))
+    return arrays.frame(
+        frame.columns, [pandas_cells(each) for _, each in frame.items()], len(frame)
+    )
 
 
 def pandas_series(series: Any) -> Node:
-    return named(pandas_cells(series), series.name)
+    return arrays.series(pandas_cells(series), series.name)
 
 
 def pandas_array(array: Any) -> Node:
@@ -27,7 +29,7 @@ def pandas_array(array: Any) -> Node:
 def pandas_cells(series: Any) -> Node:
     pd, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return Array(series.to_numpy())
+        return InMemory(Dense(series.to_numpy()))
     if isinstance(series, pd.MultiIndex):
         return pandas_frame(series.to_frame(allow_duplicates=True))
     array = series.array
@@ -37,37 +39,41 @@ def pandas_cells(series: Any) -> Node:
         return pandas_cells(pd.Series(array.to_dense()))
     if isinstance(array, pd.Categorical):
         return _categorical(array)
+    return InMemory(_extension(array))
+
+
+def _extension(array: Any) -> Block:
+    pd, dtype = sys.modules["pandas"], array.dtype
     if isinstance(array, pd.arrays.FloatingArray):
-        return Array(array.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+        return Dense(array.to_numpy(dtype.numpy_dtype, na_value=np.nan))
     missing = np.asarray(array.isna())
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=0)
-        return Nullable(Scalars(filled), missing) if missing.any() else Array(filled)
+        return Nullable(Dense(filled, "python"), missing) if missing.any() else Dense(filled)
     if isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype | pd.IntervalDtype):
-        node = Objects(array, scalars=True)
-        return Nullable(node, missing) if missing.any() else node
+        block = boxed(array, scalars=True)
+        return Nullable(block, missing) if missing.any() else block
     return from_objects(list(np.asarray(array, object)), missing)
 
 
 def _categorical(array: Any) -> Node:
     labels, codes = array.categories, array.codes
     if labels.inferred_type == "string":
-        return Categories(labels.tolist(), codes)
+        return InMemory(categories(labels.tolist(), codes))
     pd = sys.modules["pandas"]
     if labels.dtype.kind in "biu":  # A missing one would turn them into floats.
         labels = pd.array(labels.to_numpy()) if isinstance(labels.dtype, np.dtype) else labels
     values = getattr(labels, "array", labels).take(codes, allow_fill=True)
     node = pandas_cells(pd.Series(values, dtype=labels.dtype))
-    node.categorical = True
-    return node
+    return node.replace(schema=node.schema._replace(categorical=True))
 
 
 def polars_frame(frame: Any) -> Node:
-    return records(frame.columns, list(map(polars_cells, frame.get_columns())), frame.height)
+    return arrays.frame(frame.columns, list(map(polars_cells, frame.get_columns())), frame.height)
 
 
 def polars_series(series: Any) -> Node:
-    return named(polars_cells(series), series.name)
+    return arrays.series(polars_cells(series), series.name)
 
 
 def polars_cells(series: Any) -> Node:
@@ -76,10 +82,10 @@ def polars_cells(series: Any) -> Node:
     is_time = dtype in (pl.Date, pl.Datetime, pl.Duration) and not getattr(dtype, "time_zone", "")
     is_whole = (dtype.is_integer() or dtype == pl.Boolean) and not series.has_nulls()
     if (is_time or is_whole or dtype.is_float()) and not beyond_arrow:
-        return Array(series.to_numpy())
+        return InMemory(Dense(series.to_numpy()))
     if not beyond_arrow:
         try:
             return arrow_node(series.to_arrow())
         except ImportError:  # polars does not need pyarrow.
             pass
-    return from_objects(series.to_list())
+    return InMemory(from_objects(series.to_list()))

@@ -8,6 +8,7 @@ import os
 import sys
 from contextlib import suppress
 from math import prod
+from operator import methodcaller
 from typing import Any
 from weakref import WeakSet
 
@@ -15,13 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.errors import reraise
-from toys.core.indices import Index
-from toys.core.rows import BARE
-from toys.nodes.base import Node
-from toys.nodes.derived import Derived
+from toys.core.schema import SCALAR, UNKNOWN
+from toys.core.selections import Index
+from toys.node import Convert, Node
+from toys.sources.arrays import frame
 from toys.sources.fetched import Fetched
-from toys.sources.memmap import Memmap
-from toys.sources.records import records
+from toys.sources.memmap import Array
 
 MOST_DECODED = 2**28
 """Bytes that a process may keep of datasets that it has decompressed, all of them together."""
@@ -43,27 +43,15 @@ def hdf5_node(dataset: Any) -> Node:
     handle = Handle(dataset, path)
     if (names := dataset.dtype.names) is None:
         return Hdf5(handle)
-    return records(names, [Hdf5(handle, name) for name in names], len(dataset))
+    return frame(names, [Hdf5(handle, name) for name in names], len(dataset))
 
 
 def strings_node(strings: Any) -> Node | None:
     """What ``dataset.asstr()`` gives."""
     if strings.ndim != 1:
         return None
-    return Decoded(hdf5_node(strings._dset), strings.encoding, strings.errors)
-
-
-class Decoded(Derived):
-    form = BARE
-    cell_shape = ()
-    task = "decoding"
-
-    def __init__(self, source: Node, *codec: str) -> None:
-        super().__init__(source)
-        self.codec = codec
-
-    def derive(self, value: Any, i: int) -> Any:
-        return value.decode(*self.codec)
+    decode = methodcaller("decode", strings.encoding, strings.errors)
+    return Convert(hdf5_node(strings._dset), decode, schema=SCALAR, task="decoding")
 
 
 def _path(dataset: Any) -> str | None:
@@ -95,7 +83,7 @@ def _mapped(dataset: Any, path: str) -> Node | None:
     vars(content)["guard"] = file.id.reopen()  # While this is open, h5py will not rewrite the file.
     if dataset.chunks is None:
         offset = dataset.id.get_offset()
-        return None if offset is None else Memmap(np.ndarray(dataset.shape, dtype, content, offset))
+        return None if offset is None else Array(np.ndarray(dataset.shape, dtype, content, offset))
     found: list[Any] = []
     dataset.id.chunk_iter(lambda chunk: found.append((*chunk.chunk_offset, chunk.byte_offset)))
     grid = -(-np.array(dataset.shape) // dataset.chunks)
@@ -111,21 +99,21 @@ class Chunks(Fetched):
     """Uncompressed chunks in a mapped file. Each holds one piece of each of its rows."""
 
     def __init__(self, file: NDArray[Any], addresses: Index, dataset: Any) -> None:
-        self.length, self.cell_shape = len(dataset), dataset.shape[1:]
+        super().__init__(len(dataset), dataset.shape[1:])
         self.dtype, self.height, self.piece = dataset.dtype, dataset.chunks[0], dataset.chunks[1:]
         self.grid, self.addresses = addresses.shape[1:], addresses.reshape(len(addresses), -1)
         size = prod(self.piece) * self.dtype.itemsize
         # Item k is the piece that starts at byte k.
-        self.pieces = Memmap(np.ndarray(len(file) - size + 1, (np.void, size), file, 0, (1,)))
+        self.at_byte = Array(np.ndarray(len(file) - size + 1, (np.void, size), file, 0, (1,)))
 
-    def fetch(self, index: Index) -> NDArray[Any]:
-        chunk, within = np.divmod(index, self.height)
-        pieces, rank = self.pieces.data, len(self.piece)
+    def copy(self, rows: Index) -> NDArray[Any]:
+        chunk, within = np.divmod(rows, self.height)
+        pieces, rank = self.at_byte.block.data, len(self.piece)
         starts = self.addresses.take(chunk, 0) + (within * pieces.itemsize)[:, None]
-        rows = pieces[starts].view(self.dtype).reshape(len(index), *self.grid, *self.piece)
-        rows = rows.transpose(0, *(k + side for k in range(rank) for side in (1, 1 + rank)))
-        rows = rows.reshape(len(index), *map(prod, zip(self.grid, self.piece, strict=True)))
-        return np.ascontiguousarray(rows[:, *map(slice, self.cell_shape)])
+        data = pieces[starts].view(self.dtype).reshape(len(rows), *self.grid, *self.piece)
+        data = data.transpose(0, *(k + side for k in range(rank) for side in (1, 1 + rank)))
+        data = data.reshape(len(rows), *map(prod, zip(self.grid, self.piece, strict=True)))
+        return np.ascontiguousarray(data[:, *map(slice, self.shape)])
 
 
 class Handle:
@@ -193,16 +181,15 @@ class Hdf5(Fetched):
     """A dataset, or one field of it, that h5py has to read."""
 
     def __init__(self, handle: Handle, field: str | None = None) -> None:
-        self.handle, self.field, self.length = handle, field, handle.shape[0]
         dtype = handle.dtype[field] if field else handle.dtype
-        self.cell_shape = handle.shape[1:] + dtype.shape
-        sequences = isinstance(sys.modules["h5py"].check_vlen_dtype(dtype), np.dtype)
-        if sequences and not self.cell_shape:
-            self.form = self.cell_shape = None  # type: ignore[assignment]
+        super().__init__(handle.shape[0], handle.shape[1:] + dtype.shape)
+        self.handle, self.field = handle, field
+        if not self.shape and isinstance(sys.modules["h5py"].check_vlen_dtype(dtype), np.dtype):
+            self.schema = UNKNOWN  # Each cell is a sequence with a length of its own.
 
-    def fetch(self, index: Index) -> NDArray[Any]:
+    def copy(self, rows: Index) -> NDArray[Any]:
         try:
-            rows = self.handle.read(index)
+            data = self.handle.read(rows)
         except Exception as error:
             reraise(error, f"while reading {self.handle.name} in {self.handle.path or 'HDF5'}")
-        return rows[self.field].copy() if self.field else rows
+        return data[self.field].copy() if self.field else data

@@ -4,22 +4,19 @@ Nothing is combined or converted beforehand, because those chunks may be mapped 
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from toys.core.indices import Index
-from toys.core.rows import BARE, Form
-from toys.nodes.arrays import Array, Scalars, Tensors
-from toys.nodes.base import Items, Loose, LooseText, Node, Pending
-from toys.nodes.columns import Columns
-from toys.nodes.concat import concat_nodes
-from toys.nodes.ragged import Ragged, offsets_of
-from toys.nodes.take import take
+from toys.blocks import Block, Dense, Objects, Ragged
+from toys.blocks.base import Cells
+from toys.blocks.scattered import scattered
+from toys.core.schema import SCALAR, UNKNOWN, Schema
+from toys.core.selections import Index, offsets_of
+from toys.node import Columns, Deferred, Node, Source
 from toys.sources.foreign import each_row
 
 _TEXT = ("string", "large_string", "binary", "large_binary")
@@ -40,15 +37,15 @@ def dataset_node(dataset: Any) -> Node | None:
     if dataset._indices is not None:  # What select, filter and shuffle leave behind.
         order = dataset._indices.column(0).to_numpy().astype(np.intp)
     columns = [_column(dataset, name, own, order) for name, own in styles.items()]
-    return Columns(Form(dict, tuple(styles)), columns, len(dataset))
+    return Columns(Schema(dict, tuple(styles)), columns, len(dataset))
 
 
 def column_node(column: Any) -> Node | None:
     """What ``dataset["name"]`` gives."""
     node = dataset_node(column.source) if hasattr(column.source, "format") else None
-    if node is None or column.column_name not in node.describe().names:
+    if node is None or column.column_name not in node.schema.names:
         return None
-    return node.column(node.describe().position(column.column_name))
+    return node.column(node.schema.position(column.column_name))
 
 
 def _column(dataset: Any, name: str, style: str | None, order: Index | None) -> Node:
@@ -56,18 +53,14 @@ def _column(dataset: Any, name: str, style: str | None, order: Index | None) -> 
     kind = str(array.type)
     if style and array.null_count and kind in (*_WHOLE, "uint64"):
         style = None  # The format would give floats, in the batches that miss a value.
-    reader: type[Chunked] | None = None
-    if len(dataset) and not getattr(feature, "decode", False):
-        if not array.null_count and kind in _TEXT and style != "numpy":
-            reader = Strings
-        elif kind in (*_WHOLE, *_FLOAT) and (style or not array.null_count):
-            reader = Numbers
-        elif not array.null_count and _holds_number_lists(array):
-            reader = Sequences
-    if reader is None:
-        return Formatted(dataset, name, style)
-    node = reader(dataset.data, name, style)
-    return node if order is None else take(node, order)
+    if array.null_count:
+        is_plain = bool(style) and kind in _FLOAT
+    else:
+        is_text = kind in _TEXT and style != "numpy"
+        is_plain = is_text or kind in (*_WHOLE, *_FLOAT) or _holds_number_lists(array)
+    if is_plain and len(dataset) and not getattr(feature, "decode", False):
+        return ArrowColumn(dataset.data, name, style, order)
+    return Formatted(dataset, name, style)
 
 
 def _holds_number_lists(array: Any) -> bool:
@@ -78,23 +71,58 @@ def _holds_number_lists(array: Any) -> bool:
     return is_numeric and not any(chunk.values.null_count for chunk in array.chunks)
 
 
-class Chunked(Node):
-    """One column of the table behind a dataset. A mapped table pickles as its path."""
+class ArrowColumn(Source):
+    """Numbers, strings or lists of numbers, in ``order``. A mapped table pickles as its path."""
 
-    form: Form | None = BARE
-    cell_shape: tuple[int, ...] | None = ()
-
-    def __init__(self, table: Any, name: str, style: str | None) -> None:
-        self.table, self.name, self.style, self.length = table, name, style, table.num_rows
-
-    def __reduce__(self) -> Any:
-        return type(self), (self.table, self.name, self.style)
+    def __init__(self, table: Any, name: str, style: str | None, order: Index | None) -> None:
+        kind = table.schema.field(name).type
+        width = getattr(kind, "list_size", None)
+        lists = Schema(shape=None if width is None else (width,))
+        super().__init__(
+            len(table if order is None else order), lists if kind.num_fields else SCALAR
+        )
+        self.table, self.name, self.style, self.order = table, name, style, order
+        self.kind = str(kind)
 
     @cached_property
     def chunks(self) -> list[Any]:
         return [chunk for chunk in self.table.column(self.name).chunks if len(chunk)]
 
-    def cast(self, values: NDArray[Any]) -> NDArray[Any]:
+    @cached_property
+    def numbers(self) -> Callable[[Index], NDArray[Any]]:
+        return _taker([chunk.to_numpy(zero_copy_only=False) for chunk in self.chunks])
+
+    @cached_property
+    def spans(self) -> tuple[list[Any], Index, Callable[[Index], NDArray[Any]]]:
+        """Each chunk's buffer, the row at which it ends, and each row's start and stop in it."""
+        buffers = [
+            memoryview(chunk.buffers()[2] or b"")
+            if self.kind in _TEXT
+            else chunk.values.to_numpy(zero_copy_only=False)
+            for chunk in self.chunks
+        ]
+        ends = offsets_of(list(map(len, self.chunks)))[1:]
+        return buffers, ends, _taker(list(map(_bounds, self.chunks)))
+
+    def fetch(self, rows: Index) -> Block:
+        rows = rows if self.order is None else self.order.take(rows)
+        cells: Cells = self.style or "python"  # type: ignore[assignment]
+        if self.kind in _WHOLE or self.kind in _FLOAT:
+            return Dense(self._cast(self.numbers(rows)), cells)
+        buffers, ends, bounds = self.spans
+        places = zip(
+            ends.searchsorted(rows, "right").tolist(), *bounds(rows).T.tolist(), strict=True
+        )
+        slices = [buffers[k][a:b] for k, a, b in places]
+        if self.kind in _TEXT:
+            texts = map(memoryview.tobytes, slices)
+            return Objects(list(map(bytes.decode, texts) if "string" in self.kind else texts))
+        if not (self.style and slices):
+            return Objects([cell.tolist() for cell in slices])
+        shapes = np.fromiter(map(len, slices), np.intp, len(slices))[:, None]
+        return Ragged.packed(self._cast(np.concatenate(slices)), shapes, cells)
+
+    def _cast(self, values: NDArray[Any]) -> NDArray[Any]:
         """Numbers in the dtype that this format gives them."""
         floats = np.float32 if self.style else np.float64
         dtype = {"b": bool, "f": floats}.get(values.dtype.kind, np.int64)
@@ -102,36 +130,11 @@ class Chunked(Node):
             return values.astype(dtype, copy=False)
 
 
-class Numbers(Chunked):
-    @cached_property
-    def numbers(self) -> Any:
-        return concat_nodes([Array(chunk.to_numpy(zero_copy_only=False)) for chunk in self.chunks])
-
-    def gather(self, index: Index) -> Node:
-        values = self.cast(self.numbers.gather(index).data)
-        if self.style == "torch":
-            return Tensors(torch.from_numpy(values))
-        return Array(values) if self.style else Scalars(values)
-
-
-class Spans(Chunked):
-    """Cells that are each a slice of one buffer of their chunk."""
-
-    def buffer(self, chunk: Any) -> Any:
-        raise NotImplementedError
-
-    @cached_property
-    def layout(self) -> tuple[list[Any], Index, Any]:
-        """Each chunk's buffer, the row at which it ends, and each row's start and stop."""
-        ends = offsets_of(list(map(len, self.chunks)))[1:]
-        bounds = concat_nodes([Array(_bounds(chunk)) for chunk in self.chunks])
-        return list(map(self.buffer, self.chunks)), ends, bounds
-
-    def slices(self, index: Index) -> list[Any]:
-        buffers, ends, bounds = self.layout
-        owners = ends.searchsorted(index, "right").tolist()
-        starts, stops = bounds.gather(index).data.T.tolist()
-        return [buffers[k][a:b] for k, a, b in zip(owners, starts, stops, strict=True)]
+def _taker(arrays: Sequence[NDArray[Any]]) -> Callable[[Index], NDArray[Any]]:
+    """A function that copies rows of the arrays, as if they stood end to end."""
+    if len(arrays) > 1 and (many := scattered(arrays)):
+        return many.take
+    return (arrays[0] if len(arrays) == 1 else np.concatenate(arrays)).__getitem__
 
 
 def _bounds(chunk: Any) -> NDArray[Any]:
@@ -143,53 +146,18 @@ def _bounds(chunk: Any) -> NDArray[Any]:
     return np.ndarray(shape, f"i{size}", chunk.buffers()[1], start, (size, size))
 
 
-class Strings(Spans):
-    def buffer(self, chunk: Any) -> Any:
-        return memoryview(chunk.buffers()[2] or b"")
-
-    def gather(self, index: Index) -> Node:
-        cells = list(map(memoryview.tobytes, self.slices(index)))
-        return Items(list(map(bytes.decode, cells)) if self.is_text else cells)
-
-    @cached_property
-    def is_text(self) -> bool:
-        return "string" in str(self.chunks[0].type)
-
-
-class Sequences(Spans):
-    form = None
-
-    def __init__(self, table: Any, name: str, style: str | None) -> None:
-        super().__init__(table, name, style)
-        width = getattr(table.schema.field(name).type, "list_size", None)
-        self.cell_shape = None if width is None else (width,)
-
-    def buffer(self, chunk: Any) -> Any:
-        return chunk.values.to_numpy(zero_copy_only=False)
-
-    def gather(self, index: Index) -> Node:
-        cells = self.slices(index)
-        if not (self.style and cells):
-            return Items([cell.tolist() for cell in cells])
-        shapes = np.fromiter(map(len, cells), np.intp, len(cells))[:, None]
-        values = self.cast(np.concatenate(cells))
-        return Ragged.packed(values, shapes, tensors=self.style == "torch")
-
-
-class Formatted(Node):
+class Formatted(Source):
     """One column that the dataset has to make itself: images, structs, dates, missing values."""
 
     def __init__(self, dataset: Any, name: str, style: str | None) -> None:
-        self.dataset, self.name, self.style, self.length = dataset, name, style, len(dataset)
         array = dataset.data.column(name)
+        is_scalar = type(dataset.features[name]).__name__ in ("Value", "ClassLabel")
+        schema = SCALAR if is_scalar else UNKNOWN
         if array.null_count:
-            self.loose = LooseText if str(array.type) in _TEXT else Loose
+            schema = schema._replace(loose="text" if str(array.type) in _TEXT else "objects")
+        super().__init__(len(dataset), schema)
+        self.dataset, self.name, self.style = dataset, name, style
         self.runs_code = not array.null_count
-        if type(dataset.features[name]).__name__ in ("Value", "ClassLabel"):
-            self.form, self.cell_shape = BARE, ()
-
-    def __reduce__(self) -> Any:
-        return Formatted, (self.dataset, self.name, self.style)
 
     @cached_property
     def alone(self) -> Any:
@@ -198,9 +166,9 @@ class Formatted(Node):
     def row(self, i: int) -> Any:
         return next(self._cells([i]))
 
-    def gather(self, index: Index) -> Node:
-        cells = self._cells(index.tolist())
-        return self.loose(list(cells)) if self.loose else Pending(cells, len(index))
+    def fetch(self, rows: Index) -> Block:
+        cells, loose = self._cells(rows.tolist()), self.schema.loose
+        return Objects(list(cells), loose) if loose else Deferred(cells, len(rows))
 
     def _cells(self, keys: list[int]) -> Iterator[Any]:
         try:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from toys.nodes.base import Node
+from toys.node import Node
 from toys.sources import arrow, frames, hdf5, huggingface, sparse
-from toys.sources.torch_wrappers import keeps_reads
 
 Adapter = Callable[[Any], Node | None]
 
@@ -43,6 +42,11 @@ def loaded(name: str) -> Any:
     return found if isinstance(found, type) and not is_own else ()
 
 
+def is_frame(value: Any) -> bool:
+    """Whether a value is a table of pandas, polars or pyarrow."""
+    return adapter_for(value) in (frames.pandas_frame, frames.polars_frame, arrow.table_node)
+
+
 def adapter_for(dataset: Any) -> Adapter | None:
     kind: Any = type(dataset)
     return _adapter_for_class(kind)
@@ -54,3 +58,14 @@ def _adapter_for_class(kind: type) -> Adapter | None:
         if issubclass(kind, base := loaded(name)):
             return adapter if name in _ADAPTERS or keeps_reads(kind, base) else None
     return None
+
+
+def keeps_reads(kind: type, base: type) -> bool:
+    """Whether a class is ``base``, or a subclass that overrides no way of reading."""
+    return kind is base or (
+        issubclass(kind, base)
+        and all(
+            getattr(kind, method, None) is getattr(base, method, None)
+            for method in ("__getitem__", "__getitems__", "__len__")
+        )
+    )

@@ -1,25 +1,19 @@
-"""``lines``."""
+"""The lines of text files, read on demand through an index."""
 
 import codecs
 import mmap
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from toys.core.hints import after_row_change
-from toys.core.indices import Index
+from toys.blocks import Block, Objects
 from toys.core.progress import progress
-from toys.core.rows import BARE, Form
-from toys.nodes.base import Items, Node, Pending, read
-from toys.nodes.columns import Columns
-from toys.nodes.picked import cells_at
-from toys.nodes.ragged import offsets_of
-from toys.nodes.take import take
-from toys.sources import adapt
-from toys.view import View, sketch
+from toys.core.schema import SCALAR
+from toys.core.selections import Index, offsets_of
+from toys.node import Deferred, Source
 
 SMALL_FILE, MOST_HELD = 2**17, 2**26
 """Files of up to so many bytes stay in memory, until that many bytes do."""
@@ -28,39 +22,6 @@ MOST_MAPS = 32
 """Each map holds a file descriptor."""
 
 _BLOCK = 2**20
-
-
-def lines(paths: Any, *, encoding: str = "utf-8-sig", skip_empty: bool = False) -> View:
-    """The lines of text files, without their endings, read on demand through an index.
-
-    A path or a list of them gives one column. A :func:`files` dataset gives (line, \\*fields). Row
-    ``i`` is line ``i``, unless ``skip_empty`` drops the lines that hold nothing.
-
-    >>> toys.lines(toys.__file__)[0]
-    '\"\"\"A dataset algebra for PyTorch.\"\"\"'
-    """
-    if isinstance(paths, str | bytes | os.PathLike):
-        paths = [paths]
-    elif isinstance(paths, Iterator):  # The order of a glob differs from machine to machine.
-        raise TypeError("lines needs its paths in a fixed order. Pass sorted(paths).")
-    view = adapt(paths)
-    if not len(view):
-        raise ValueError("lines needs at least one path, but got none. Check how they were listed.")
-    source, form = view._node, view._node.describe()
-    at = form.names.index("path") if "path" in form.names else 0
-    all_lines = Lines(list(read(cells_at(source, at), np.arange(len(view)))), encoding)
-    node: Node = all_lines
-    if form.kind is not object:
-        owners = np.repeat(np.arange(len(view)), np.diff(all_lines.firsts))
-        others = [j for j in range(form.width) if j != at]
-        fields = [take(cells_at(source, j), owners) for j in others]
-        node = Columns(
-            Form(tuple, ("line", *form.pick(others).names)), [node, *fields], node.length
-        )
-    if skip_empty:
-        node = take(node, all_lines.filled())
-    hints = after_row_change(view._hints, "lines")
-    return View(node, hints, sketch("lines", node.length, [view._sketch]))
 
 
 class TextFile:
@@ -135,11 +96,8 @@ def _splits_as_bytes(encoding: str) -> bool:
     )
 
 
-class Lines(Node):
+class Lines(Source):
     """Line ``i``, in file ``k``, spans from ``starts[i + k]`` to the byte before the next start."""
-
-    form = BARE
-    cell_shape = ()
 
     def __init__(self, paths: Sequence[Any], encoding: str) -> None:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
@@ -154,10 +112,7 @@ class Lines(Node):
             starts = [file.starts(self.codec, advance) for file in self.files]
         self.starts = np.concatenate(starts) if len(starts) > 1 else starts[0]
         self.firsts = offsets_of([len(each) - 1 for each in starts])
-        self.length = self.firsts.item(-1)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "content"}
+        super().__init__(self.firsts.item(-1), SCALAR)
 
     @cached_property
     def content(self) -> Callable[[int], Any]:
@@ -173,9 +128,9 @@ class Lines(Node):
         data = self.content(k)[self.starts.item(i + k) : self.starts.item(i + k + 1) - 1]
         return self.files[k].decode(data, self.codec, i - self.firsts.item(k)).removesuffix("\r")
 
-    def gather(self, index: Index) -> Node:
-        owners = self.firsts[1:].searchsorted(index, "right")
-        places, numbers = index + owners, owners.tolist()
+    def fetch(self, rows: Index) -> Block:
+        owners = self.firsts[1:].searchsorted(rows, "right")
+        places, numbers = rows + owners, owners.tolist()
         starts, ends = self.starts.take(places), self.starts.take(places + 1) - 1
         for k in set(numbers) if self.any_mapped else ():
             self.files[k].check()
@@ -183,8 +138,8 @@ class Lines(Node):
         try:
             text = b"\n".join([*[content[a:b] for content, a, b in spans], b""]).decode(self.codec)
         except UnicodeDecodeError:
-            return Pending(take(self, index), len(index))  # Finds the line at fault.
-        return Items((text.replace("\r\n", "\n") if "\r" in text else text).split("\n")[:-1])
+            return Deferred(map(self.row, rows.tolist()), len(rows))  # Finds the line at fault.
+        return Objects((text.replace("\r\n", "\n") if "\r" in text else text).split("\n")[:-1])
 
     def filled(self) -> Index:
         """The rows that are not empty."""

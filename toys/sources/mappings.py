@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from toys.sources.libraries import loaded
-from toys.sources.torch_wrappers import reads_like
+from toys.sources.libraries import keeps_reads, loaded
 
 _MATLAB_NOTES = ("__header__", "__version__", "__globals__")
 
@@ -18,7 +17,9 @@ def holds_columns(dataset: Any) -> bool:
     if not isinstance(dataset, Mapping):
         return False
     files = np.lib.npyio.NpzFile, loaded("h5py.Group"), loaded("datasets.DatasetDict")
-    known = reads_like(dataset, dict) or isinstance(dataset, (UserDict, MappingProxyType, *files))
+    known = keeps_reads(type(dataset), dict) or isinstance(
+        dataset, (UserDict, MappingProxyType, *files)
+    )
     return known and bool(len(dataset)) and all(isinstance(name, str) for name in dataset)
 
 

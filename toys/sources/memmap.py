@@ -8,35 +8,45 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.nodes.arrays import Array, Dense
+from toys.blocks import Block, Dense
+from toys.blocks.base import Cells
+from toys.node import InMemory
 
 _REOPENED: "WeakValueDictionary[Any, NDArray[Any]]" = WeakValueDictionary()
 """Each map holds a file descriptor, so the slices of one map share it again when unpickled."""
 
 
-class Memmap(Array):
-    """An array over a ``np.memmap``. It pickles without its content, and so do its slices."""
+class Array(InMemory):
+    """A NumPy array. One over a ``np.memmap`` pickles without its content, as do its slices."""
 
-    def __init__(self, data: NDArray[Any], inode: int | None = None) -> None:
-        super().__init__(np.asarray(data))
-        self.inode = inode or _inode(_whole_map(data).filename)
+    block: Dense
 
-    def like(self, data: Any) -> Dense:
-        return Array(data) if _whole_map(data) is None else Memmap(data, self.inode)
+    def __init__(self, data: NDArray[Any], cells: Cells = "numpy", inode: int | None = None):
+        super().__init__(Dense(data, cells))
+        whole = whole_map(data)
+        self.inode = None if whole is None else inode or _inode(whole.filename)
+
+    def like(self, block: Block) -> InMemory:
+        assert isinstance(block, Dense)
+        return Array(block.data, block.cells, self.inode)
 
     def __reduce__(self) -> Any:
-        replaced = self.inode != _inode(_whole_map(self.data).filename)
-        return array_node, (self.data if replaced else by_reference(self.data),)
+        data = self.block.data
+        is_there = self.inode and self.inode == _inode(whole_map(data).filename)
+        content = _by_reference(data) if is_there else data
+        return _unpickled, (content, self.block.cells, data.flags.writeable)
 
 
-def array_node(array: NDArray[Any]) -> Array:
-    return Array(np.asarray(array)) if _whole_map(array) is None else Memmap(array)
+def _unpickled(data: NDArray[Any], cells: Cells, writeable: bool) -> Array:
+    if not writeable:
+        data.flags.writeable = False
+    return Array(data, cells)
 
 
-def by_reference(array: NDArray[Any]) -> Any:
+def _by_reference(array: NDArray[Any]) -> Any:
     """What to pickle in place of an array: it unpickles as that array, mapped anew if it can be."""
-    whole = _whole_map(array)
-    if whole is None or not array.size:
+    whole = whole_map(array)
+    if not array.size:
         return array
     region = _Region(os.fspath(whole.filename), whole.mode != "r", whole.offset, whole.nbytes)
     if not region.holds(whole):
@@ -85,7 +95,7 @@ def _reopen(region: _Region, shape: Any, dtype: Any, start: int, strides: Any) -
     return np.ndarray(shape, dtype, region.open(), start, strides)
 
 
-def _whole_map(array: Any) -> Any:
+def whole_map(array: Any) -> Any:
     """The ``np.memmap`` that an array is a view of, if its content is that of a named file."""
     while (base := getattr(array, "base", None)) is not None:
         if isinstance(base, mmap.mmap):

@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 from numpy.typing import NDArray
 
-from toys.algebra.columns import columns, select
-from toys.algebra.rows import concat, subset
-from toys.algebra.zipping import zip as side_by_side
-from toys.collate.default import TENSOR_CODES
-from toys.core.rows import Form
+from toys.api import columns, concat, select, subset
+from toys.api import zip as side_by_side
+from toys.blocks.dense import TENSOR_CODES
+from toys.blocks.export import objects
+from toys.core.schema import Schema
 from toys.core.shapes import CellShape
-from toys.nodes.export import objects
 from toys.strategies.arguments import Count, bounds_of, value_of
 from toys.strategies.tables import MORE_ROWS, Cells, checked_shape, draw_columns, shapes
 from toys.view import View
@@ -119,7 +118,7 @@ class Shown(View):
     """A view that prints its rows, as a failing example must."""
 
     def __init__(self, view: View, recipe: str) -> None:
-        super().__init__(view._node, view._hints, view._sketch)
+        super().__init__(view._node)
         self._recipe = recipe
 
     def __repr__(self) -> str:
@@ -230,9 +229,9 @@ def _laid_out(draw: st.DrawFn, array: _Array, kind: str) -> tuple[Any, str]:
 
 
 def _rows(draw: st.DrawFn, table: Table) -> list[Any]:
-    form = Form(dict if table.names else tuple, table.names)
+    schema = Schema(dict if table.names else tuple, table.names)
     cells = [draw_container(draw, column, "list")[0] for column in table.columns]
-    return list(map(form.pack, zip(*cells, strict=True)))
+    return list(map(schema.pack, zip(*cells, strict=True)))
 
 
 def _leaf(draw: st.DrawFn, table: Table, kind: str) -> tuple[Any, str]:

@@ -16,19 +16,20 @@ import torch.distributed as dist
 from sklearn.utils import check_random_state
 from torch.nn.parallel import DistributedDataParallel
 
-from toys.algebra.splitting import split
+from toys.api import batches, split
+from toys.collate.by_column import by_position
 from toys.core.checks import at_least
 from toys.core.errors import reraise
 from toys.core.hints import ARGUMENTS, overlay, resolve
+from toys.core.pickling import exported_by
 from toys.core.randomness import draw_seed, generators_kept
 from toys.estimators.base import BaseEstimator, Classifier, Regressor
-from toys.estimators.data import by_position, columns_of, stacking_lists, unsplit, zipped
+from toys.estimators.data import columns_of, stacking_lists, unsplit, zipped
 from toys.estimators.features import Features
 from toys.estimators.matrices import refuse_bad_cell, size_of
-from toys.estimators.opened import Data, Opened, head, needs_rows
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, chunks
-from toys.loading.batches import batches
+from toys.estimators.streaming import Data, OpenStream, head, needs_rows
 from toys.supervised.mlp import MLP, moments
 from toys.supervised.objectives import Classification, Loss, Network, Regression
 from toys.supervised.training import Losses, Training
@@ -134,7 +135,7 @@ class GradientDescent(BaseEstimator):
             return ds, None
         held_out: Data
         if isinstance(given, Real):
-            if isinstance(ds, Opened):
+            if isinstance(ds, OpenStream):
                 raise needs_rows(f"validation={given}")
             try:
                 held_out, ds = split(ds, given, seed=seed, stratify=objective.strata)  # type: ignore[arg-type]
@@ -142,9 +143,9 @@ class GradientDescent(BaseEstimator):
                 reraise(error, f"while holding out validation={given}; it may also be a dataset")
         else:
             held_out = zipped(given if isinstance(given, tuple) else [given], supervised=True)
-        if not (len(head(ds)) and len(head(held_out))):
+        if not (head(ds).length and head(held_out).length):
             raise ValueError(
-                f"validation leaves no rows to {'validate' if len(head(ds)) else 'train'} on. "
+                f"validation leaves no rows to {'validate' if head(ds).length else 'train'} on. "
                 "Give each at least one, or pass validation=None."
             )
         return ds, held_out
@@ -155,15 +156,15 @@ class GradientDescent(BaseEstimator):
 
     def _untrained(self, ds: Data, objective: Classification | Regression) -> Network:
         model = Network()
-        view = head(ds)
-        model.features = Features.of(view, supervised=True)
+        node = head(ds)
+        model.features = Features.of(node, supervised=True)
         model.kind = self.__sklearn_tags__().estimator_type
-        collate_fn = overlay(view._hints, self._loader).get("collate_fn")
-        model.collate_fn = by_position(collate_fn, view._node.describe())
+        collate_fn = overlay(node.hints, self._loader).get("collate_fn")
+        model.collate_fn = by_position(collate_fn, node.describe())
         model.takes = "matrix" if self.module is None else "columns"
         first_rows = {"batch_size": 2, "collate_fn": model.collate_fn, "num_workers": 0}
         with generators_kept():  # How rows are read must not change the first weights.
-            sample = next(chunks(view, first_rows, supervised=True, raw=self.module is None))
+            sample = next(chunks(View(node), first_rows, supervised=True, raw=self.module is None))
         if self.module is None:
             model.batch_size = 4096
             read = model.chunks(ds, self._in_order(), with_target=True, shard=self.shard)
@@ -176,7 +177,7 @@ class GradientDescent(BaseEstimator):
         else:
             model.batch_size = 4 * (self.batch_size or BATCH_SIZE)
             model.module = _own_copy(self.module)
-            if _needs_stack(model.module, model.features.form.width, sample.features):
+            if _needs_stack(model.module, model.features.schema.width, sample.features):
                 model.takes = "stack"
         model.to(self.device)
         with model.evaluating():  # This also gives lazy modules their weights.
@@ -199,7 +200,7 @@ class GradientDescent(BaseEstimator):
     def _loader_for(self, ds: Data, device: torch.device | None) -> tuple[Any, Any]:
         """The training loader, and the form of its rows."""
         ignored = ("batch_size", "shard", "device")
-        hints = {name: value for name, value in head(ds)._hints.items() if name not in ignored}
+        hints = {name: value for name, value in head(ds).hints.items() if name not in ignored}
         given = dict(self._loader)
         if self.batch_size is not None:
             given["batch_size"] = at_least(1, self.batch_size, "batch_size")
@@ -212,22 +213,24 @@ class GradientDescent(BaseEstimator):
             arguments["shard"] = True
         if device is not None and device.type != "cpu":
             arguments["device"] = device
-        if isinstance(ds, Opened) and self.shard:  # Ranks would take different numbers of steps.
+        if (
+            isinstance(ds, OpenStream) and self.shard
+        ):  # Ranks would take different numbers of steps.
             raise needs_rows("gradient descent with shard=True")
         node = unsplit(head(ds), arguments, supervised=True)
         arguments["collate_fn"] = stacking_lists(arguments.get("collate_fn"), node)
-        rows = ds.stream if isinstance(ds, Opened) else View(node, {}, ds._sketch)
+        rows = ds.stream if isinstance(ds, OpenStream) else View(node.replace(hints={}))
         return batches(rows, **arguments), node.describe()
 
     def _training(
         self, model: Network, objective: Loss, ds: Data, held_out: Data | None
     ) -> Training:
-        loader, form = self._loader_for(ds, model.placement()[1])
+        loader, schema = self._loader_for(ds, model.placement()[1])
         module = DistributedDataParallel(model.module) if self.shard else model.module
         arrange = model.arranger()
 
         def loss_of(batch: Any) -> tuple[torch.Tensor, int]:
-            *features, target = columns_of(batch, form)
+            *features, target = columns_of(batch, schema)
             outputs = module(*arrange(features))
             return objective(outputs, target), len(target)
 
@@ -246,6 +249,7 @@ class GradientDescent(BaseEstimator):
         return Training(model.module, optimizer, loader, loss_of, checks, self.shard)
 
 
+@exported_by("toys.supervised")
 class GradientDescentClassifier(GradientDescent, Classifier):
     """Trains a module that gives one logit for each class, by default on the cross entropy.
 
@@ -257,6 +261,7 @@ class GradientDescentClassifier(GradientDescent, Classifier):
     _objective = Classification
 
 
+@exported_by("toys.supervised")
 class GradientDescentRegressor(GradientDescent, Regressor):
     """Trains a module to give the target, by default on the mean squared error.
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from toys.core.pickling import exported_by, kept_as
 from toys.estimators.base import Regressor, Settings
 from toys.estimators.matrices import (
     Layout,
@@ -18,13 +19,14 @@ from toys.estimators.matrices import (
     side_by_side,
 )
 from toys.estimators.model import Model
-from toys.estimators.opened import Data
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import Chunk, chunks
+from toys.estimators.streaming import Data
 from toys.supervised.solving import Problem
 from toys.supervised.triangle import Reduction, Triangle, least_rows
 
 
+@kept_as("linear model")
 class LinearModel(Model):
     """``features @ coef_.T + intercept_``, over the flattened feature columns."""
 
@@ -60,6 +62,7 @@ class LinearModel(Model):
         return bias if self.shape else bias[0]
 
 
+@exported_by("toys.supervised")
 class LeastSquares(Regressor):
     """Exact linear or ridge regression, in one pass and with memory that ignores the rows.
 

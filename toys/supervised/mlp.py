@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from toys.core.pickling import kept_as
 from toys.estimators.matrices import (
     Layout,
     check_layout,
@@ -48,6 +49,7 @@ def moments(chunks: Iterable[Chunk], *, of_target: bool) -> list[Moments]:
     return reduce(lambda done, new: [done[0] | new if done else new], map(of, chunks), [])
 
 
+@kept_as("perceptron")
 class MLP(nn.Module):
     """Two hidden layers between standardised features and, for regression, rescaled outputs."""
 

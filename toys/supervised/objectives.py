@@ -11,17 +11,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from torch import nn
 from torch.nn import functional
 
-from toys.core.rows import abridged
+from toys.core.errors import abridged
+from toys.core.pickling import kept_as
 from toys.estimators.data import targets
 from toys.estimators.matrices import numeric
 from toys.estimators.model import Model
-from toys.estimators.opened import Data, head
 from toys.estimators.reading import Chunk
+from toys.estimators.streaming import Data, head
 from toys.supervised.mlp import MLP
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
 
+@kept_as("network")
 class Network(Model):
     """A trained ``module``, with its ``history_``."""
 
@@ -84,8 +86,8 @@ class Classification:
     def __init__(self, ds: Data, loss: Loss | None) -> None:
         self.loss = loss
         labels = targets(ds)
-        form = head(ds)._node.describe()
-        where = f"{form.label(form.width - 1)}, the target,"
+        schema = head(ds).describe()
+        where = f"{schema.label(schema.width - 1)}, the target,"
         if labels.size != len(labels):
             raise ValueError(
                 f"{where} has shape {labels.shape[1:]}, but a classifier needs one label a row. "

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import IterableDataset
 
+from toys.core.pickling import kept_as
 from toys.core.plotting import subplots
 from toys.core.progress import progress
 
@@ -21,6 +22,7 @@ Losses = Iterator[tuple[torch.Tensor, int]]
 """The mean loss of each batch, and its rows."""
 
 
+@kept_as("history")
 class History(dict[str, list[float]]):
     """The mean "loss" of each epoch and, with validation, the "validation_loss" after it."""
 

@@ -8,6 +8,7 @@ import gc
 import hashlib
 import pickle
 import random
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from toys.core.rows import cells_of, form_of
+from toys.core.schema import schema_of
 from toys.testing.values import ROUNDING, difference, snapshot
 from toys.testing.workers import started
 
@@ -30,11 +31,11 @@ _COLUMNS = "its columns"
 
 def labelled(row: Any) -> dict[str, Any]:
     """A copy of a row's cells, by what a message calls them."""
-    form = form_of(row)
-    if form.kind is np.ndarray:
+    schema = schema_of(row)
+    if schema.container is np.ndarray:
         return {"its values": snapshot(row)}
-    keys = form.names if form.kind is dict else range(form.width)
-    cells = zip(keys, cells_of(row, form), strict=True)
+    keys = schema.names if schema.container is dict else range(schema.width)
+    cells = zip(keys, schema.cells(row), strict=True)
     return {f"column {key!r}": snapshot(cell) for key, cell in cells}
 
 
@@ -133,12 +134,19 @@ def _generators_in(dataset: Any) -> Iterator[Any]:
     return (each for each in found if not isinstance(each, random.SystemRandom))
 
 
+def _is_library(module: Any) -> bool:
+    package = str(module).partition(".")[0]
+    return package in sys.stdlib_module_names or package in ("numpy", "torch", "toys")
+
+
 def reachable(dataset: Any) -> Iterator[Any]:
     """A dataset's attributes and the globals that its code names, and theirs; not its bulk data."""
     found, seen = [dataset], {id(dataset)}
     for value in islice(found, MOST_SEARCHED):
         yield value
-        if isinstance(value, FunctionType):
+        if isinstance(value, type | FunctionType) and _is_library(value.__module__):
+            inside: list[Any] = []  # From there the search would wander through the whole process.
+        elif isinstance(value, FunctionType):
             named = map(value.__globals__.get, value.__code__.co_names)
             inside = [value.__closure__, value.__defaults__, *named]
         else:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from toys.api import batches
 from toys.core.errors import listed
 from toys.core.hints import SAMPLERS, hints_of
 from toys.core.progress import progress
-from toys.core.rows import ARRAYS
-from toys.loading.batches import batches
-from toys.nodes.base import read
+from toys.core.schema import ARRAYS
+from toys.node import read
 from toys.sources import check_dataset_type, needs_view
 from toys.testing.chance import disagreement, labelled, reachable, repetition, trace
 from toys.testing.values import difference, snapshot

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from toys.algebra.shape import shape
-from toys.core.indices import Index
-from toys.core.rows import Form, abridged, cells_of, form_of
+from toys.blocks import Block, Dense, table_of
+from toys.blocks.export import to_numpy
+from toys.core.errors import abridged
+from toys.core.schema import Schema, schema_of
+from toys.core.selections import Index
 from toys.core.trees import copied
-from toys.nodes.arrays import Dense
-from toys.nodes.base import Node, read
-from toys.nodes.export import to_numpy
-from toys.nodes.scan import scan
+from toys.node import Node, read, scan
+from toys.ops.shape import shape
 from toys.sources import adapt
 from toys.testing.values import Tolerance, difference, unequal
 from toys.view import View
@@ -33,7 +33,7 @@ def assert_datasets_equal(a: Any, b: Any, *, rtol: float = 0, atol: float = 0) -
     __tracebackhide__ = True
     if not (rtol >= 0 and atol >= 0):
         raise ValueError(f"rtol and atol must be 0 or more, not {rtol} and {atol}.")
-    if found := next(_differences(adapt(a), adapt(b), Tolerance(rtol, atol)), None):
+    if found := next(_differences(View(adapt(a)), View(adapt(b)), Tolerance(rtol, atol)), None):
         raise AssertionError(f"the datasets differ in {found}")
 
 
@@ -44,14 +44,14 @@ def _differences(a: View, b: View, tolerance: Tolerance) -> Iterator[str]:
         yield from _differences_when_empty(a, b)
     first_a, first_b = a._node.describe(), b._node.describe()
     for i in _suspects(a._node, b._node, tolerance):
-        form_a, cells_a = _taken_apart(copied(a[i]), a._node.form, first_a)
-        form_b, cells_b = _taken_apart(b[i], b._node.form, first_b)
-        order = _matched(form_a, form_b)
+        schema_a, cells_a = _taken_apart(copied(a[i]), a._node.schema, first_a)
+        schema_b, cells_b = _taken_apart(b[i], b._node.schema, first_b)
+        order = _matched(schema_a, schema_b)
         if order is None:
-            yield f"row {i}: {_columns(form_a)} != {_columns(form_b)}"
+            yield f"row {i}: {_columns(schema_a)} != {_columns(schema_b)}"
         for j, k in enumerate(order or ()):
             if found := difference(cells_a[j], cells_b[k], tolerance):
-                yield f"row {i}, {(form_a if form_a.named else form_b).label(j)}: {found}"
+                yield f"row {i}, {(schema_a if schema_a.named else schema_b).label(j)}: {found}"
 
 
 def _differences_when_empty(a: View, b: View) -> Iterator[str]:
@@ -59,25 +59,25 @@ def _differences_when_empty(a: View, b: View) -> Iterator[str]:
     shape_a, shape_b = shape(a), shape(b)
     if shape_a is None or shape_b is None:
         return
-    form_a, form_b = a._node.describe(), b._node.describe()
-    order = _matched(form_a, form_b)
+    schema_a, schema_b = a._node.describe(), b._node.describe()
+    order = _matched(schema_a, schema_b)
     if order is None:
-        yield f"their columns: {_columns(form_a)} != {_columns(form_b)}"
+        yield f"their columns: {_columns(schema_a)} != {_columns(schema_b)}"
     for j, k in enumerate(order or ()):
         if None not in (shape_a[j], shape_b[k]) and shape_a[j] != shape_b[k]:
-            yield f"{form_a.label(j)}: shape {shape_a[j]} != shape {shape_b[k]}"
+            yield f"{schema_a.label(j)}: shape {shape_a[j]} != shape {shape_b[k]}"
 
 
-def _taken_apart(row: Any, known: Form | None, first: Form) -> tuple[Form, Sequence[Any]]:
+def _taken_apart(row: Any, known: Schema, first: Schema) -> tuple[Schema, Sequence[Any]]:
     """A row's form and cells, in the order of the first row if it has the same names."""
-    form = known or form_of(row)
-    cells = cells_of(row, form)
-    if form.named and form.names != first.names and (order := _matched(first, form)):
-        return form.pick(order), [cells[j] for j in order]
-    return form, cells
+    schema = known if known.known else schema_of(row)
+    cells = schema.cells(row)
+    if schema.named and schema.names != first.names and (order := _matched(first, schema)):
+        return schema.pick(order), [cells[j] for j in order]
+    return schema, cells
 
 
-def _matched(a: Form, b: Form) -> Sequence[int] | None:
+def _matched(a: Schema, b: Schema) -> Sequence[int] | None:
     """Where ``b`` has each column of ``a``, or None if it has other columns."""
     if a.width != b.width:
         return None
@@ -90,32 +90,29 @@ def _matched(a: Form, b: Form) -> Sequence[int] | None:
         return None
 
 
-def _columns(form: Form) -> str:
-    return f"columns {abridged(form.names)}" if form.named else f"{form.width} column(s)"
+def _columns(schema: Schema) -> str:
+    return f"columns {abridged(schema.names)}" if schema.named else f"{schema.width} column(s)"
 
 
 def _suspects(a: Node, b: Node, tolerance: Tolerance) -> Iterator[int]:
     """Every row, except those that whole arrays show to be equal."""
-    order = a.form and b.form and _matched(a.form, b.form)
+    order = a.schema.known and b.schema.known and _matched(a.schema, b.schema)
     # A user's rows may share a buffer, so each is compared as soon as it is read.
     if not order or a.runs_code or b.runs_code:
         yield from range(a.length)
         return
-    for index, block in scan(a, "comparing"):
-        other = read(b, index)
-        if isinstance(block, Dense) and block.cell_shape and block.cell_shape == other.cell_shape:
-            pairs = [(block, other)]
-        elif block.form and other.form:
-            pairs = [(block.column(j), other.column(k)) for j, k in enumerate(order)]  # type: ignore[misc]
-        else:
-            yield from index.tolist()
-            continue
+    for block in scan(a, "comparing"):
+        other = read(b, block.rows)
+        pairs = [(block, other)]
+        if not (block.schema.shape and block.schema.shape == other.schema.shape):
+            ours, theirs = table_of(block).parts, table_of(other).parts
+            pairs = [(ours[j], theirs[k]) for j, k in enumerate(order)]
         places = np.concatenate([_unequal_places(*pair, tolerance) for pair in pairs])
-        yield from index[np.unique(places)].tolist()
+        yield from block.rows[np.unique(places)].tolist()
 
 
-def _unequal_places(a: Node, b: Node, tolerance: Tolerance) -> Index:
-    if isinstance(a, Dense) and isinstance(b, Dense) and a.form and b.form:
+def _unequal_places(a: Block, b: Block, tolerance: Tolerance) -> Index:
+    if isinstance(a, Dense) and isinstance(b, Dense) and a.schema.known and b.schema.known:
         x, y = to_numpy(a), to_numpy(b)
         if x.shape == y.shape and x.dtype.kind in "biufc" and y.dtype.kind in "biufc":
             return np.flatnonzero(unequal(x, y, tolerance).any(axis=tuple(range(1, x.ndim))))

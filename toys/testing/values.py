@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from toys.core.rows import ATOMS, abridged
+from toys.blocks.dense import exact_dtype
+from toys.blocks.export import tensor_to_numpy
+from toys.core.errors import abridged
+from toys.core.schema import ATOMS
 from toys.core.shapes import is_image
-from toys.nodes.arrays import exact_dtype
-from toys.nodes.export import tensor_to_numpy
 
 MOST_OBJECT_LEVELS, MOST_NESTED = 4, 16
 """Objects may refer back to themselves."""
@@ -55,15 +56,17 @@ def opened(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple | range) else value
 
 
-def snapshot(value: Any, levels: int = MOST_OBJECT_LEVELS) -> Any:
+def snapshot(value: Any, levels: int = MOST_OBJECT_LEVELS, within: tuple[int, ...] = ()) -> Any:
     """A copy of what a value holds now. ``deepcopy`` would copy a tensor's whole storage."""
-    value = opened(value)
+    if id(value) in within:  # A container that holds itself.
+        return None
+    value, within = opened(value), (*within, id(value))
     if isinstance(value, np.ndarray | bytearray):
         return value.copy()
     if isinstance(value, Mapping):
-        return {key: snapshot(item, levels) for key, item in value.items()}
+        return {key: snapshot(item, levels, within) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [snapshot(item, levels) for item in value]
+        return [snapshot(item, levels, within) for item in value]
     return snapshot(state, levels - 1) if levels and (state := _state(value)) else value
 
 

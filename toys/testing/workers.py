@@ -11,7 +11,9 @@ import torch
 from torch.utils.data import DataLoader, get_worker_info
 
 from toys.core.hints import hints_of
+from toys.loader.frameworks import show_in_worker
 from toys.sources import adapt, needs_view
+from toys.view import View
 
 
 @dataclass
@@ -57,13 +59,13 @@ def in_workers(run: Callable[[], Any], count: int) -> list[Any]:
 
 def readable(dataset: Any) -> Any:
     """What a loader would index and pickle: a frame's view, say, but a user's object as it is."""
-    return adapt(dataset) if needs_view(dataset) else dataset
+    return View(adapt(dataset)) if needs_view(dataset) else dataset
 
 
 def started(dataset: Any) -> Any:
     """Prepare a worker's dataset as a loader would, and give what to index for its rows."""
     info: Any = get_worker_info()
-    object.__setattr__(info, "dataset", dataset)
+    show_in_worker(dataset)
     try:
         hinted = hints_of(dataset).get("worker_init_fn")
     except Exception:  # The check of the hints reports it.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from toys.blocks import Block, Dense, Ragged
 from toys.core.checks import at_least
-from toys.nodes.arrays import Array, Tensors
-from toys.nodes.base import Node
-from toys.nodes.ragged import Ragged
+from toys.core.pickling import exported_by
 from toys.transforms.base import Transform
 
 
+@exported_by("toys.transforms")
 @dataclass(frozen=True)
 class Clip(Transform):
     """Keeps the first ``n`` items of a sequence.
@@ -31,17 +31,18 @@ class Clip(Transform):
             raise TypeError(f"Clip needs a sequence, not {cell!r}. Choose another column.")
         return cell[: self.n]
 
-    def on_block(self, block: Node) -> Node | None:
+    def on_block(self, block: Block) -> Block | None:
         block = block.as_arrays()
         if isinstance(block, Ragged):  # A cell's first items are the start of its values.
             shapes = block.shapes.copy()
             np.minimum(shapes[:, 0], self.n, out=shapes[:, 0])
-            return Ragged(block.values, block.starts, shapes, tensors=block.tensors)
-        if isinstance(block, Array | Tensors) and block.data.ndim > 1:
+            return Ragged(block.values, block.starts, shapes, block.cells)
+        if isinstance(block, Dense) and block.data.ndim > 1:
             return block.like(block.data[:, : self.n])
         return None
 
 
+@exported_by("toys.transforms")
 @dataclass(frozen=True)
 class OneHot(Transform):
     """Turns each id from 0 to ``n - 1`` into ``n`` float32 values, on a new last axis.
@@ -63,16 +64,15 @@ class OneHot(Transform):
         encoded[np.arange(0, encoded.size, self.n) + ids.ravel()] = 1
         return encoded.reshape(*ids.shape, self.n)
 
-    def on_block(self, block: Node) -> Node | None:
+    def on_block(self, block: Block) -> Block | None:
         block = block.as_arrays()
         try:
             if isinstance(block, Ragged):
                 shapes = np.column_stack([block.shapes, np.full(block.length, self.n)])
                 values = self.on_cell(block.compact()).ravel()
-                return Ragged.packed(values, shapes, tensors=block.tensors)
-            if isinstance(block, Array | Tensors):
-                kind = Tensors if isinstance(block, Tensors) else Array
-                return kind(self.on_cell(block.data))
+                return Ragged.packed(values, shapes, block.cells)
+            if isinstance(block, Dense):
+                return block.like(self.on_cell(block.data))
         except (TypeError, ValueError):
             pass  # Cell by cell, the error names its row.
         return None

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from toys.blocks import Block
 from toys.collate.cells import is_record
-from toys.core.rows import ARRAYS, cells_of, form_of
-from toys.nodes.base import Node
+from toys.core.schema import ARRAYS, cells_of, schema_of
 
 
 class Transform:
@@ -20,7 +20,7 @@ class Transform:
     def on_cell(self, cell: Any) -> Any:
         raise NotImplementedError
 
-    def on_block(self, block: Node) -> Node | None:
+    def on_block(self, block: Block) -> Block | None:
         """The results for a block of cells, or None to have them done one by one."""
         return None
 
@@ -31,7 +31,7 @@ class Transform:
         if type(value) is list:
             return self.on_cell(value)
         if self.is_row(value):
-            return form_of(value).pack_named([self.on_cell(only_cell(value, self))])
+            return schema_of(value).pack_named([self.on_cell(only_cell(value, self))])
         if isinstance(value, np.ndarray) and value.dtype == object and value.size:
             if value.ndim == 1 and isinstance(value[0], (list, *ARRAYS)):
                 return np.fromiter(map(self.on_cell, value), object, len(value))
@@ -39,7 +39,7 @@ class Transform:
 
 
 def only_cell(row: Any, transform: Transform) -> Any:
-    cells: Sequence[Any] = cells_of(row, form_of(row))
+    cells: Sequence[Any] = cells_of(row)
     if len(cells) != 1:
         raise ValueError(
             f"{type(transform).__name__} works on one column, but got a row of {len(cells)}. "

@@ -13,18 +13,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from toys.blocks import Block, Dense, Ragged
 from toys.collate.cells import is_record
 from toys.core.checks import at_least
-from toys.core.rows import ARRAYS, abridged
-from toys.nodes.arrays import Array, Scalars, Tensors
-from toys.nodes.base import Node
-from toys.nodes.ragged import Ragged
+from toys.core.errors import abridged
+from toys.core.pickling import exported_by, kept_as
+from toys.core.schema import ARRAYS
+from toys.node.scan import each_row
 from toys.sources import recognise
 from toys.transforms.arrays import as_ids
 from toys.transforms.base import Transform, only_cell
-from toys.view import View
 
 
+@exported_by("toys.transforms")
 class Vocab(Transform):
     """Numbers tokens, given token sequences or a ``Counter``. A string is a sequence of characters.
 
@@ -85,11 +86,9 @@ class Vocab(Transform):
 
     def _cells(self, rows: Any, convert: Callable[[Any], Any]) -> Iterator[Any]:
         """The values themselves, or the cells of a dataset of one column, as Python's own."""
-        view = recognise(rows)
-        if view is not None and view._node.form and view._node.form.named:
-            rows = view  # A frame would iterate over its columns.
-        is_dataset = isinstance(rows, View)
-        for row in rows:
+        node = recognise(rows)
+        is_dataset = node is not None and (node.schema.named or hasattr(rows, "__toys_node__"))
+        for row in each_row(node) if node and is_dataset else rows:  # A frame would give its names.
             if type(row) is str or type(row) is list:
                 yield row
             elif isinstance(row, tuple | Mapping) and (is_dataset or self._wraps_cell(row)):
@@ -116,19 +115,19 @@ class Vocab(Transform):
         tokens = _as_sequence(cell)
         return self._lookup(tokens, len(tokens))
 
-    def on_block(self, block: Node) -> Node | None:
+    def on_block(self, block: Block) -> Block | None:
         block = block.as_arrays()
         try:
             if isinstance(block, Ragged):
                 ids = self.on_cell(block.compact())
-                return Ragged.packed(ids, block.shapes, tensors=block.tensors)
-            if isinstance(block, Array | Tensors) and block.data.ndim > 1:
+                return Ragged.packed(ids, block.shapes, block.cells)
+            if isinstance(block, Dense) and block.data.ndim > 1:
                 return block.like(self.on_cell(block.data))
             return self._on_flat_block(block)
         except (TypeError, ValueError):
             return None  # Cell by cell, the error names its row.
 
-    def _on_flat_block(self, block: Node) -> Node | None:
+    def _on_flat_block(self, block: Block) -> Block | None:
         cells = list(block)
         if not set(map(type, cells)) <= ({list} if self._has_words else {list, str}):
             return None
@@ -182,6 +181,7 @@ class Vocab(Transform):
         raise ValueError(f"{path} holds no vocabulary. Give a file that Vocab.save wrote.")
 
 
+@kept_as("labels")
 class Labels(Vocab):
     """What :meth:`Vocab.labels` gives. A list or array of values maps to an array of ids."""
 
@@ -214,9 +214,9 @@ class Labels(Vocab):
         is_several = isinstance(cell, list) or getattr(cell, "ndim", 0) > 0
         return super().on_cell(cell) if is_several else self[cell]
 
-    def _on_flat_block(self, block: Node) -> Node | None:
-        values = block.data.tolist() if isinstance(block, Array | Tensors) else list(block)
-        return Scalars(self._lookup(values, block.length))
+    def _on_flat_block(self, block: Block) -> Block | None:
+        values = block.data.tolist() if isinstance(block, Dense) else list(block)
+        return Dense(self._lookup(values, block.length), "python")
 
 
 def _several(values: Any, name: str) -> Any:

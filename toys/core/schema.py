@@ -1,0 +1,226 @@
+"""What is known about a dataset's values, and the row rule that finds it out from one row."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from toys.core.errors import abridged
+
+Key = int | str
+"""A column, by position or by name."""
+
+Loose = Literal["", "text", "objects"]
+"""Cells that batch as a list in every batch: strings with gaps, or objects of any other type."""
+
+ARRAYS = (np.ndarray, torch.Tensor)
+ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
+"""The commonest types of cell that have no parts, and cannot be changed."""
+
+
+class Row(tuple[Any, ...]):
+    """A tuple that knows its column names, and can be indexed by them."""
+
+    names: tuple[Any, ...]
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is str:
+            key = Schema(tuple, self.names).position(key)
+        return tuple.__getitem__(self, key)
+
+
+class Schema(NamedTuple):
+    """What holds for every value of a node or a block, be they rows or the cells of one column."""
+
+    container: type | None = None
+    """``tuple``, ``list``, ``dict``, a namedtuple class, ``np.ndarray`` for any array or tensor, or
+    ``object`` for a value that is its own only cell. None if only a read can tell."""
+    names: tuple[Any, ...] = ()
+    """The name of each column, or None for one that has no name."""
+    shape: tuple[int, ...] | None = None
+    """The shape of each value as one cell, if they all have the same."""
+    loose: Loose = ""
+    categorical: bool = False
+    """Whether the cells are a frame's categories, which scikit-learn treats apart."""
+
+    @property
+    def known(self) -> bool:
+        """Whether the columns are known."""
+        return self.container is not None
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def named(self) -> bool:
+        return self.names.count(None) < len(self.names)
+
+    @property
+    def hides_names(self) -> bool:
+        """Whether the rows are plain tuples, from which nobody can tell their column names."""
+        return self.container is tuple and self.named
+
+    @property
+    def columns(self) -> "Schema":
+        """The container and the names alone."""
+        return Schema(self.container, self.names)
+
+    def position(self, key: Key) -> int:
+        """Find a column."""
+        if isinstance(key, int):
+            if -self.width <= key < self.width:
+                return key % self.width
+            raise IndexError(
+                f"there is no column {key}: the rows have {self.width} column(s). "
+                "Count from 0, or from -1 at the end."
+            )
+        if self.names.count(key) == 1:
+            return self.names.index(key)
+        if key in self.names:
+            raise ValueError(f"several columns are named {key!r}. Give a position instead.")
+        if self.named:
+            raise ValueError(f"there is no column {key!r}. Choose from {abridged(self.names)}.")
+        raise ValueError(
+            f"there is no column {key!r}: the columns have no names. "
+            f"Give a position, or name them with toys.columns({key}=...)."
+        )
+
+    def label(self, position: int) -> str:
+        """Name a column in a message."""
+        name = self.names[position]
+        return f"column {position}" if name is None else f"column {position} ({name!r})"
+
+    def pick(self, positions: Iterable[int]) -> "Schema":
+        """The schema of the rows that hold only these columns."""
+        return record(tuple([self.names[j] for j in positions]), mapping=self.container is dict)
+
+    def cells(self, row: Any) -> Sequence[Any]:
+        """Take a row apart."""
+        if self.container is object:
+            return (row,)
+        return tuple(row.values()) if self.container is dict else row
+
+    def pack(self, cells: Iterable[Any]) -> Any:
+        """Put a row together. One that was an array becomes a tuple."""
+        container: Any = self.container
+        if container is dict:
+            return dict(zip(self.names, cells, strict=True))
+        if container is tuple or container is np.ndarray:
+            return tuple(cells)
+        if container is object:
+            return next(iter(cells))
+        return list(cells) if container is list else container(*cells)
+
+    def pack_named(self, cells: Iterable[Any]) -> Any:
+        """Put a row together so that :func:`schema_of` can tell its names again."""
+        if not self.hides_names:
+            return self.pack(cells)
+        row = Row(cells)
+        row.names = self.names
+        return row
+
+    def showing_names(self, rows: Iterable[Any]) -> Iterable[Any]:
+        """The same rows, such that they can be indexed by name."""
+        return map(self.pack_named, rows) if self.hides_names else rows
+
+    def has_names_of(self, other: "Schema") -> bool:
+        """Whether both have the same named columns, in any order."""
+        return self.named and Counter(self.names) == Counter(other.names)
+
+    def order_like(self, reference: "Schema") -> Sequence[int] | None:
+        """Where this schema has each of the reference's columns, or None if none has to move."""
+        if self.names == reference.names or not (self.named and reference.named):
+            return None
+        if not self.has_names_of(reference):
+            odd = [name for name in self.names if name not in reference.names]
+            odd += [name for name in reference.names if name not in self.names]
+            raise ValueError(
+                f"cannot line up the columns {abridged(self.names)} with "
+                f"{abridged(reference.names)}: they differ in {abridged(odd)}. "
+                "Keep the shared ones with toys.select."
+            )
+        places: dict[Any, list[int]] = {}
+        for j, name in enumerate(self.names):
+            places.setdefault(name, []).append(j)
+        return [places[name].pop(0) for name in reference.names]
+
+
+UNKNOWN = Schema()
+BARE = Schema(object, (None,))
+"""A row that is its own only cell."""
+SCALAR = Schema(object, (None,), ())
+"""A number, a string or another value without axes."""
+
+
+@lru_cache(64)
+def array_schema(shape: tuple[int, ...]) -> Schema:
+    """The schema of arrays of one shape."""
+    return Schema(np.ndarray, (None,) * shape[0], shape) if shape else SCALAR
+
+
+def record(names: tuple[Any, ...], *, mapping: bool = False) -> Schema:
+    """The schema of the rows that an operation on columns makes: tuples, or dicts."""
+    if mapping and len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(
+            f"two columns are named {twice!r}, and a dict row can hold only one. "
+            "Rename one, or drop it with toys.select."
+        )
+    return Schema(dict if mapping else tuple, names)
+
+
+def side_by_side(schemas: Sequence[Schema]) -> Schema:
+    """The schema of a zip."""
+    names: tuple[Any, ...] = ()
+    mapping = True
+    for schema in schemas:
+        names += schema.names
+        mapping &= schema.container is dict
+    return record(names, mapping=mapping)
+
+
+def end_to_end(schemas: Sequence[Schema]) -> Schema:
+    """The schema of a concatenation: what its parts agree on."""
+    if schemas.count(schemas[0]) == len(schemas):
+        return schemas[0]
+    columns, shapes = {each.columns for each in schemas}, {each.shape for each in schemas}
+    return (columns.pop() if len(columns) == 1 else UNKNOWN)._replace(
+        shape=shapes.pop() if len(shapes) == 1 else None,
+        loose=next((each.loose for each in schemas if each.loose), ""),
+        categorical=any(each.categorical for each in schemas),
+    )
+
+
+def schema_of(row: Any) -> Schema:
+    """The row rule: which columns a row has, and what they are called."""
+    if isinstance(row, tuple):
+        if hasattr(row, "_fields"):
+            return Schema(type(row), row._fields)
+        return Schema(tuple, row.names if isinstance(row, Row) else (None,) * len(row))
+    if isinstance(row, list):
+        return Schema(list, (None,) * len(row))
+    if isinstance(row, ARRAYS):
+        return Schema(np.ndarray, (None,) * len(row)) if row.ndim else BARE
+    return Schema(dict, tuple(row.keys())) if isinstance(row, Mapping) else BARE
+
+
+def cells_of(row: Any) -> Sequence[Any]:
+    """The cells of a row, by the row rule."""
+    return schema_of(row).cells(row)
+
+
+def as_key(column: Any) -> Key:
+    """Check a column that the user gave."""
+    if isinstance(column, str):
+        return str(column)
+    if not isinstance(column, bool) and hasattr(column, "__index__") and np.ndim(column) == 0:
+        return operator.index(column)
+    raise TypeError(
+        f"a column is given by one position or name, not by a {type(column).__name__}. "
+        "Pass several as separate arguments."
+    )

@@ -1,0 +1,131 @@
+"""The interface that every source and operation is read through."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from toys.blocks import Block
+from toys.core.hints import Hints
+from toys.core.limits import check_depth
+from toys.core.lineage import Lineage, lineage_of
+from toys.core.randomness import generators_kept
+from toys.core.request import Request
+from toys.core.schema import UNKNOWN, Schema, record, schema_of
+from toys.core.selections import Index, Selection
+from toys.node.reader import Reader
+
+
+class Node:
+    """A sequence of values: a dataset's rows, or the cells of one column.
+
+    A subclass writes :meth:`reader`, and :meth:`row` if it runs the user's code or can be quicker.
+    A node trusts its row numbers, since the view in front of it has checked them.
+    """
+
+    runs_code = False
+    """Whether a read calls the user's code, which may be slow, random or wrong."""
+    augmented = False
+    """Whether some of that code came from ``augment``."""
+    foreign = False
+    """Whether rows come from the user's object as they are, so that gathering gains nothing."""
+    frame = False
+    """Whether the children are the columns of one table of the user's, such as a DataFrame."""
+    depth = 0
+
+    # These two belong to a whole dataset, and mean nothing on the nodes inside one.
+    hints: Hints = MappingProxyType({})
+    lineage = Lineage("rows", 0)
+
+    def __init__(self, length: int, schema: Schema = UNKNOWN, *children: "Node") -> None:
+        self.length, self.schema, self.children = length, schema, children
+        self.identity: object = object()
+        """Two nodes of one class and length that have the very same one hold the same values."""
+        for child in children:
+            self.runs_code |= child.runs_code
+            self.augmented |= child.augmented
+            self.depth = max(self.depth, child.depth + 1)
+
+    def reader(self) -> Reader:
+        """Compile the plan. A loader does that once an epoch."""
+        raise NotImplementedError
+
+    def row(self, i: int) -> Any:
+        """Read one value. It may share memory with the source."""
+        return self.reader()(Request(np.array([i]))).value(0)
+
+    def column(self, position: Any) -> "Node":
+        """The node of one column's cells, which reads no other. The columns must be known.
+
+        Where rows are arrays, ``position`` may be a slice, which gives narrower rows.
+        """
+        return self
+
+    def beneath(self, operation: Callable[["Node"], "Node"]) -> "Node":
+        """Apply an operation on columns beneath the operations that only choose rows."""
+        return operation(self)
+
+    def pieces(self, rows: Selection) -> Iterator[tuple["Node", Selection]]:
+        """The nodes beneath those operations that hold these rows, each with its share."""
+        yield self, rows
+
+    def in_memory(self) -> Block | None:
+        """All the values, if they make a block without a read or a copy. Do not change it."""
+        return None
+
+    def describe(self) -> Schema:
+        """The schema, or if that does not know the columns, those of row 0."""
+        return self.schema if self.schema.known else self.first_schema()
+
+    def first_schema(self) -> Schema:
+        return self._schema_of_row_0
+
+    @cached_property
+    def _schema_of_row_0(self) -> Schema:
+        with generators_kept():
+            return schema_of(self.row(0)) if self.length else record(())
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all that it reads from, each once."""
+        stack, seen = [self], {id(self)}
+        while stack:
+            yield (node := stack.pop())
+            fresh = {id(child): child for child in node.children if id(child) not in seen}
+            seen.update(fresh)
+            stack += fresh.values()
+
+    def replace(self, **attributes: Any) -> Self:
+        """A copy with some attributes changed."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = {**self.__dict__, **attributes}
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is cached may hold addresses, which mean nothing in another process.
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("hints", "lineage")
+            and not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+
+class Source(Node):
+    """A node that makes its blocks itself."""
+
+    def fetch(self, rows: Index) -> Block:
+        """Read these rows into a block that the caller may change."""
+        raise NotImplementedError
+
+    def reader(self) -> Reader:
+        fetch = self.fetch
+        return Reader(lambda request: fetch(request.rows))
+
+
+def derived(label: str, node: Node, hints: Hints, *inputs: Node, reuse: str | None = None) -> Node:
+    """The dataset that an operation called ``label`` made from ``inputs``."""
+    check_depth(node.depth)
+    lineage = lineage_of(label, node.length, [each.lineage for each in inputs], reuse)
+    return node.replace(hints=hints, lineage=lineage)

@@ -1,0 +1,88 @@
+"""What a node compiles to, and how the user's code is made to run row after row."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+from toys.blocks import Block, Objects, Table
+from toys.core.errors import note_row
+from toys.core.request import Request
+from toys.core.selections import Index
+from toys.core.trees import copied
+
+
+class Reader(NamedTuple):
+    """Call it with a request to get a block that is the caller's to change."""
+
+    gather: Callable[[Request], Block]
+    """The block for a request. The user's code has not run yet: see :class:`Deferred`."""
+    stack: Callable[[Index], Any] | None = None
+    """For an array of numbers, the same block as a tensor. Making no block saves a third of the
+    time of a small batch."""
+    columns: "Sequence[Reader]" = ()
+    """Where the block is a table, the reader of each column, for the rows that ``move`` gives."""
+    move: Callable[[Index], Index] | None = None
+
+    def through(self, move: Callable[[Index], Index]) -> "Reader":
+        """The reader that asks this one for the rows ``move(rows)``."""
+        gather, stack, columns, inner = self
+        return Reader(
+            lambda request: gather(Request(move(request.rows), request.generators)),
+            stack and (lambda rows: stack(move(rows))),
+            columns,
+            (lambda rows: inner(move(rows))) if inner else move,
+        )
+
+    def __call__(self, request: Request, *, keeping: bool = False) -> Block:
+        """With ``keeping``, values are copied as they come, in case code refills one buffer."""
+        block = self.gather(request)
+        if (block.parts or type(block) is Deferred) and (waiting := deferred_in(block)):
+            _run(waiting, block, request.rows, keeping)
+        block.rows = request.rows
+        return block
+
+
+class Deferred(Objects):
+    """Values that come from an iterator, which nobody has started yet.
+
+    Random transforms must draw their numbers in the same order as under a stock DataLoader: row
+    after row, never column after column. So an operation only chains its work onto the iterator
+    below it, and the outermost reader advances all of them in turn.
+    """
+
+    def __init__(self, values: Iterable[Any], length: int) -> None:
+        self.data, self.length, self.loose = values, length, ""  # type: ignore[assignment]
+
+    @property
+    def nbytes(self) -> int:
+        # Computed rows may be slow, or larger than they look, so a scan should take few at a time.
+        return max(super().nbytes, self.length * 2**13)
+
+
+def deferred_in(block: Block) -> list[Deferred]:
+    if type(block) is Deferred:
+        return [] if type(block.data) is list else [block]
+    return [
+        each
+        for part in block.parts
+        if part.parts or type(part) is Deferred
+        for each in deferred_in(part)
+    ]
+
+
+def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> None:
+    count = len(waiting)
+    iterators = [map(copied, each) if keeping else iter(each) for each in waiting]
+    values: list[Any] = []
+    try:
+        in_turn = islice(map(next, cycle(iterators)), count * len(rows))
+        values.extend(in_turn if count > 1 else iterators[0])
+    except Exception as error:
+        place, failed = divmod(len(values), count)
+        note_row(error, rows[place])
+        for j, column in enumerate(block.parts if type(block) is Table else ()):
+            if waiting[failed] in deferred_in(column):
+                error.add_note(f"in {block.schema.label(j)}")
+        raise
+    for k, each in enumerate(waiting):
+        each.data = values[k::count]

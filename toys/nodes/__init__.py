@@ -1,1 +1,0 @@
-"""Nodes: the readers behind a view. See :class:`toys.nodes.base.Node`."""

@@ -1,0 +1,305 @@
+"""``concat``: datasets end to end."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from toys.blocks import Block, Dense, Objects, Ragged, Table, join
+from toys.blocks.dense import to_tensor
+from toys.blocks.scattered import ScatteredBlocks
+from toys.collate.by_column import ByPart
+from toys.core.align import lined_up_row
+from toys.core.cursor import Cursor
+from toys.core.hints import Hints, Lost, Moved, after_row_change, leftmost, naming_columns
+from toys.core.limits import check_depth, check_length
+from toys.core.lineage import lineage_of
+from toys.core.request import Request
+from toys.core.schema import Schema, end_to_end
+from toys.core.selections import Cycle, Index, Selection, as_index
+from toys.node import Deferred, Node, Reader
+from toys.node.columns import columns_at
+from toys.node.reader import deferred_in
+from toys.ops.align import following, lined_up
+from toys.ops.flow import Chunk, Flow, flow_of
+from toys.ops.stream import DatasetFlow
+from toys.ops.subset import Subset, take
+from toys.ops.zip import Zip
+from toys.sources import adapt
+from toys.sources.adapt import adapt_all
+
+MOST_INDEXED_ROWS = 2**25
+"""Beyond this, flattening nested subsets would cost more memory than it is worth."""
+
+
+def concat(*datasets: Any) -> Node:
+    """All the rows of the datasets, one dataset after another. Named columns line up by name.
+
+    >>> list(toys.concat([1, 2], range(3, 6)))
+    [1, 2, 3, 4, 5]
+    """
+    flows = list(map(flow_of, datasets))
+    if any(flows):
+        pairs = zip(flows, datasets, strict=True)
+        return Chain([flow or DatasetFlow(adapt(ds)) for flow, ds in pairs])  # type: ignore[return-value]
+    return concatenate(lined_up(adapt_all(datasets, "concat")))
+
+
+def concatenate(parts: Sequence[Node], label: str = "concat") -> Node:
+    """The dataset of all the rows of datasets that are lined up."""
+    node = concat_nodes(parts)
+    check_depth(node.depth)
+    hints = leftmost([part.hints for part in parts if part.hints])
+    if hints and len(parts) > 1:
+        hints = {**after_row_change(hints, label), **_shared_collation(parts)}
+        for name in () if node.schema.known else naming_columns(hints):
+            owner = next(part for part in parts if part.hints.get(name) not in (None, {}))
+            if owner is not parts[0]:
+                hints |= following({name: hints[name]}, owner, node)
+    drawn = [part.lineage for part in parts]
+    inputs = [each for d in drawn for each in (d.inputs if d.label == label else [d])]
+    return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs))
+
+
+def _shared_collation(parts: Sequence[Node]) -> Hints:
+    given = [hint for part in parts if (hint := part.hints.get("collate_fn"))]
+    if not given:
+        return {}
+    schema = next((part.schema for part in parts if part.schema.known), None)
+    first = _resolved(given[0], schema)
+    is_shared = all(hint == given[0] or _resolved(hint, schema) == first for hint in given)
+    if not is_shared or (isinstance(given[0], ByPart) and len(given) < len(parts)):
+        return {"collate_fn": Lost("the parts of a concat hint different ones")}
+    if isinstance(given[0], Mapping) and any(isinstance(k, Moved) for hint in given for k in hint):
+        # One position may yet mean another name in each part.
+        return {"collate_fn": {key: hint[key] for hint in given for key in hint}}
+    return {"collate_fn": given[0]}
+
+
+def _resolved(hint: Any, schema: Schema | None) -> Any:
+    """A mapping by position, so that two ways of naming one column compare equal."""
+    if isinstance(hint, Mapping):
+        hint = {_as_given(key): collator for key, collator in hint.items()}
+    if schema and isinstance(hint, Mapping) and not any(isinstance(key, Moved) for key in hint):
+        with suppress(IndexError, ValueError):
+            return {schema.position(key): collator for key, collator in hint.items()}
+    return hint
+
+
+def _as_given(key: Any) -> Any:
+    return _as_given(key.key) if isinstance(key, Moved) and key.through == "concat" else key
+
+
+def concat_nodes(nodes: Sequence[Node]) -> Node:
+    """Concatenate into at most one subset of one concat, however the nodes are nested."""
+    filled = [node for node in nodes if node.length]
+    if len(filled) <= 1:
+        return filled[0] if filled else next((n for n in nodes if n.schema.known), nodes[0])
+    parts = [part for node in filled for part in _parts_of(node)]
+    concat = Concat(parts, filled if all(node.schema.known for node in filled) else parts)
+    return _indexed(parts) if concat.length <= MOST_INDEXED_ROWS and _is_tangled(parts) else concat
+
+
+def _parts_of(node: Node) -> Sequence[Node]:
+    source, rows = _unwrapped(node)
+    if not (isinstance(source, Concat) and isinstance(rows, range) and rows.step == 1):
+        return [node]
+    starts = source.starts
+    first, last = bisect_right(starts, rows[0]) - 1, bisect_right(starts, rows[-1]) - 1
+    parts = list(source.children[first : last + 1])
+    parts[-1] = take(parts[-1], range(rows.stop - starts[last]))
+    parts[0] = take(parts[0], range(rows.start - starts[first], parts[0].length))
+    return parts
+
+
+def _unwrapped(node: Node) -> tuple[Node, Selection]:
+    """A node as rows of its source. A repeat stays whole, so that it is never listed."""
+    if type(node) is Subset and not isinstance(node.selection, Cycle):
+        return node.source, node.selection
+    return node, range(node.length)
+
+
+def _is_tangled(parts: Sequence[Node]) -> bool:
+    """Whether one index over the distinct sources would read faster than the parts as they are."""
+    subsets = [_unwrapped(part) for part in parts if type(part) is Subset]
+    if any(type(rows) is not range or type(source) is Concat for source, rows in subsets):
+        return True
+    return len(subsets) > 2 * len({_identity(source) for source, _ in subsets}) + 16
+
+
+def _identity(node: Node) -> tuple[type, int, int]:
+    return type(node), node.length, id(node.identity)
+
+
+def _indexed(parts: Sequence[Node]) -> Node:
+    """The same rows as one index into the sources that are still in use."""
+    sources: dict[object, tuple[Node, int]] = {}
+    total = 0
+
+    def start_of(source: Node) -> int:
+        nonlocal total
+        key = _identity(source)
+        if key not in sources:
+            sources[key] = source, total
+            total += source.length
+        return sources[key][1]
+
+    pieces = []
+    for source, selection in map(_unwrapped, parts):
+        rows = as_index(selection)
+        if isinstance(source, Concat):
+            owners = source.offsets.searchsorted(rows, "right") - 1
+            shifts = np.zeros(len(source.children), np.intp)
+            for k in np.flatnonzero(np.bincount(owners)).tolist():
+                shifts[k] = start_of(source.children[k]) - source.starts[k]
+            pieces.append(rows + shifts[owners])
+        else:
+            pieces.append(rows + start_of(source))
+    distinct = [source for source, _ in sources.values()]
+    return take(
+        Concat(distinct, distinct) if len(distinct) > 1 else distinct[0], np.concatenate(pieces)
+    )
+
+
+class Concat(Node):
+    """Two or more parts, none of them empty. Made by :func:`concat_nodes`."""
+
+    def __init__(self, parts: Sequence[Node], alike: Sequence[Node]) -> None:
+        """``alike`` holds the same rows, perhaps in fewer nodes, so that appending stays cheap."""
+        self.starts = [0, *accumulate([part.length for part in parts])]
+        check_length(self.starts[-1])
+        super().__init__(self.starts[-1], end_to_end([node.schema for node in alike]), *alike)
+        self.children, self.depth = tuple(parts), 1 + max([part.depth for part in parts])
+        self.foreign = all(node.foreign for node in alike)
+        if self.runs_code:
+            self.schema = self.schema._replace(loose="")
+
+    def row(self, i: int) -> Any:
+        k = bisect_right(self.starts, i) - 1
+        row = self.children[k].row(i - self.starts[k])
+        return row if self.schema.known else self._lined_up(row, k)
+
+    def _lined_up(self, row: Any, k: int) -> Any:
+        """Order by name a tuple whose names were not known when the parts were put together."""
+        if not isinstance(row, tuple):
+            return row
+        if (schema := self.children[k].schema).hides_names:
+            row = schema.pack_named(row)
+        return lined_up_row(row, self.describe()) if k and type(row) is not tuple else row
+
+    def first_schema(self) -> Schema:
+        return self.children[0].describe()
+
+    def column(self, position: Any) -> Node:
+        return concat_nodes([part.column(position) for part in self.children])
+
+    def beneath(self, operation: Callable[[Node], Node]) -> Node:
+        return concat_nodes([part.beneath(operation) for part in self.children])
+
+    def pieces(self, rows: Selection) -> Iterator[tuple[Node, Selection]]:
+        shares: Any = [(k, None, range(part.length)) for k, part in enumerate(self.children)]
+        if not (isinstance(rows, range) and rows == range(self.length)):
+            shares = self._route(as_index(rows))
+        return (piece for k, _, own in shares for piece in self.children[k].pieces(own))
+
+    @cached_property
+    def offsets(self) -> Index:
+        return np.array(self.starts, np.intp)
+
+    @cached_property
+    def _by_column(self) -> Node | None:
+        """The same rows as one concatenation for each column, which can be gathered alone."""
+        if self.schema.container not in (tuple, dict):
+            return None
+        widths, *others = {_zipped_widths(part) for part in self.children}
+        if widths and not others:  # Wide arrays stay whole.
+            return Zip([self.beneath(partial(_child, k)) for k in range(len(widths))])
+        return columns_at(self, range(self.schema.width), self.schema)
+
+    @cached_property
+    def _arrays(self) -> ScatteredBlocks | None:
+        return ScatteredBlocks.of(part.in_memory() for part in self.children)
+
+    def reader(self) -> Reader:
+        if self._by_column:
+            return self._by_column.reader()
+        if arrays := self._arrays:
+            take, cells = arrays.take, arrays.cells
+            stack = torch.from_numpy if arrays.is_plain else to_tensor
+            return Reader(
+                lambda request: Dense(take(request.rows), cells), lambda rows: stack(take(rows))
+            )
+        gather_of = cache(lambda k: self.children[k].reader().gather)
+        return Reader(partial(self._gather_by_part, gather_of))
+
+    def _gather_by_part(self, gather_of: Callable[[int], Any], request: Request) -> Block:
+        routes = list(self._route(request.rows)) or [(0, request.rows, request.rows)]
+        blocks: list[Block] = [gather_of(k)(request.part(rows, at)) for k, at, rows in routes]
+        may_have_names = not (self.schema.known or all(map(_has_no_tuple_names, blocks)))
+        block: Block
+        if len(blocks) == 1 and not may_have_names:
+            block = blocks[0]
+        elif not (may_have_names or any(map(deferred_in, blocks)) or _are_unlike(blocks)):
+            block = join(blocks).take(np.concatenate([at for _, at, _ in routes]).argsort())
+        else:
+            owners = (self.offsets.searchsorted(request.rows, "right") - 1).tolist()
+            sources = {k: iter(each) for (k, _, _), each in zip(routes, blocks, strict=True)}
+            values: Iterator[Any] = map(next, map(sources.__getitem__, owners))
+            values = map(self._lined_up, values, owners) if may_have_names else values
+            block = Deferred(values, len(owners))
+        return Objects(list(block), self.schema.loose) if self.schema.loose else block
+
+    def _route(self, index: Index) -> Iterator[tuple[int, Index, Index]]:
+        """For each part that is asked: its number, its places in ``index``, and its own rows."""
+        owners = self.offsets.searchsorted(index, "right") - 1
+        places = owners.argsort(kind="stable")
+        owners = owners[places]
+        rows = index[places] - self.offsets[owners]
+        cuts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
+        for a, b in pairwise(cuts):
+            yield owners.item(a), places[a:b], rows[a:b]
+
+
+def _zipped_widths(node: Node) -> tuple[int, ...]:
+    leaf = node.source if isinstance(node, Subset) else node
+    return tuple([part.schema.width for part in leaf.children]) if type(leaf) is Zip else ()
+
+
+def _child(k: int, node: Node) -> Node:
+    return node.children[k]
+
+
+def _has_no_tuple_names(block: Block) -> bool:
+    if type(block) is Table:
+        return block.schema.container is dict or not block.schema.named
+    return isinstance(block, Dense | Ragged)
+
+
+def _are_unlike(blocks: Sequence[Block]) -> bool:
+    """Whether joining the blocks would only list their values, or add names to them."""
+    return len({(type(block), block.schema) for block in blocks}) > 1
+
+
+class Chain(Flow):
+    """Streams, one after another."""
+
+    def __init__(self, flows: Sequence[Flow]) -> None:
+        self.flows: list[Flow] = [
+            each for flow in flows for each in (flow.flows if isinstance(flow, Chain) else [flow])
+        ]
+        shown = ", ".join([flow.label for flow in self.flows[:8]] + ["..."] * (len(self.flows) > 8))
+        super().__init__(f"concat({shown})", concatenate([flow.head() for flow in flows]), *flows)
+
+    def produce(self, cursor: Cursor) -> Iterator[Chunk]:
+        for k, flow in enumerate(self.flows):
+            for node, place in flow.chunks(cursor):
+                yield Chunk(self.in_order(node) if k else node, place)
+
+    def find_first_schema(self) -> Schema:
+        schemas = (flow.first_schema() for flow in self.flows)
+        return next((schema for schema in schemas if schema.width), Schema(tuple))

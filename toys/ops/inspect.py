@@ -1,0 +1,108 @@
+"""``names``, ``arrays`` and ``lengths``."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toys.blocks import Ragged, table_of
+from toys.blocks.export import concatenated, to_numpy
+from toys.core.errors import BatchError
+from toys.core.limits import check_listable
+from toys.core.randomness import generators_kept
+from toys.core.schema import Key, as_key, schema_of
+from toys.core.selections import Index
+from toys.core.shapes import is_image
+from toys.node import Node, read, scan
+from toys.node.scan import all_cells
+from toys.ops.select import cells_at
+from toys.sources import adapt
+
+_AS_ONE_COLUMN = "If each row is one sequence, make that one column with toys.columns(sequences)."
+
+
+def names(ds: Any) -> tuple[Any, ...]:
+    """The name of each column, or ``None`` where it has none. This may read row 0.
+
+    >>> toys.names(toys.zip(toys.columns(x=[1, 2]), [3, 4]))
+    ('x', None)
+    """
+    return adapt(ds).describe().names
+
+
+def arrays(ds: Any) -> tuple[NDArray[Any], ...]:
+    """One new NumPy array for each column.
+
+    A column of strings, other objects, or cells of varying shape gives an array of objects.
+
+    >>> toys.arrays(toys.zip([(1, 0.5), (2, 1.5)], ["a", "b"]))
+    (array([1, 2]), array([0.5, 1.5]), array(['a', 'b'], dtype=object))
+    """
+    node = adapt(ds)
+    check_listable(node.length, "arrays")
+    if node.schema.known and not (node.runs_code and node.length):
+        return tuple(all_cells(node.column(j), "arrays") for j in range(node.schema.width))
+    pieces: list[list[NDArray[Any]]] = []
+    for block in scan(node, "arrays"):
+        try:
+            table = table_of(block, node)
+        except BatchError as error:
+            raise _uneven(*(block.rows[place] for place in error.places)) from None
+        if pieces and len(table.parts) != len(pieces[0]):
+            raise _uneven(0, block.rows[0])
+        pieces.append([to_numpy(column) for column in table.parts])
+    return tuple(concatenated(column) for column in zip(*pieces, strict=True))
+
+
+def _uneven(a: int, b: int) -> ValueError:
+    return ValueError(
+        f"cannot make an array of each column: row {a} and row {b} have different columns. "
+        + _AS_ONE_COLUMN
+    )
+
+
+def lengths(ds: Any, column: Key = 0) -> Index:
+    """The length of each cell of a column. Packed columns answer without being read.
+
+    >>> toys.lengths(toys.columns([[4, 2, 7], [], [1]]))
+    array([3, 0, 1])
+    """
+    node, key = adapt(ds), as_key(column)
+    check_listable(node.length, "lengths")
+    if node.foreign and not (node.schema.known or node.runs_code):
+        _refuse_bare_sequences(node)
+    cells = cells_at(node, key)
+    if cells.schema.shape:
+        return np.full(cells.length, cells.schema.shape[0], np.intp)
+    with generators_kept():
+        return np.concatenate([np.empty(0, np.intp), *_lengths_by_block(cells, key)])
+
+
+def _refuse_bare_sequences(node: Node) -> None:
+    """In a list of token lists, column 0 is each row's first token, whose length nobody wants."""
+    schemas = set(map(schema_of, read(node, range(min(node.length, 100)))))
+    if len(schemas) > 1 and all(schema.container in (list, np.ndarray) for schema in schemas):
+        raise ValueError(f"these rows have different numbers of columns. {_AS_ONE_COLUMN}")
+
+
+def _lengths_by_block(cells: Node, key: Key) -> Iterator[Index]:
+    whole = cells.in_memory()
+    for block in [whole] if isinstance(whole, Ragged) else scan(cells, "lengths"):
+        if isinstance(block, Ragged):
+            yield block.shapes[:, 0]
+        else:
+            pairs = zip(block, block.rows.tolist(), strict=True)
+            yield np.array([_length(cell, i, key) for cell, i in pairs], np.intp)
+
+
+def _length(cell: Any, row: int, key: Key) -> int:
+    try:
+        return len(cell)
+    except TypeError:
+        if is_image(cell):
+            return int(cell.height)
+        raise TypeError(
+            f"row {row} of column {key!r} holds a single {type(cell).__name__}, which has no "
+            f"length. Choose another column. {_AS_ONE_COLUMN}"
+        ) from None

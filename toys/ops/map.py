@@ -1,0 +1,190 @@
+"""``map`` and ``augment``: the user's function of each row, or of one cell in each."""
+
+import builtins
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from toys.blocks import Block, Objects
+from toys.blocks.infer import list_as_array
+from toys.collate.by_column import ByPart
+from toys.core.align import is_found_by, lined_up_row, locate
+from toys.core.hints import without_row_collator
+from toys.core.request import Request
+from toys.core.schema import UNKNOWN, Key, as_key, cells_of, schema_of
+from toys.core.trees import copied
+from toys.node import Columns, Deferred, Node, Reader, derived
+from toys.node.reader import deferred_in
+from toys.ops.flow import also_on_streams
+from toys.ops.function import Function, as_row, as_rows, check_function
+from toys.sources import adapt
+
+
+@also_on_streams()
+def map(
+    ds: Any, fn: Callable[[Any], Any], *, column: Key | None = None, batched: bool = False
+) -> Node:
+    """``fn(row)`` of each row, or with ``column`` the rows with ``fn(cell)`` in that column.
+
+    A tuple or mapping that ``fn`` returns for a row makes several columns. A list or array makes
+    one, unless the row was itself a list or array. As one column, a list of numbers reads back as
+    an array. With ``batched=True``, ``fn`` gets and returns arrays with a leading batch axis.
+
+    >>> ds = toys.columns(text=["a b", "c"], stars=[4, 2])
+    >>> toys.map(ds, str.split, column="text")[0]
+    {'text': ['a', 'b'], 'stars': 4}
+    """
+    return _mapped("map", ds, fn, column, batched=batched)
+
+
+@also_on_streams()
+def augment(
+    ds: Any, fn: Callable[[Any, np.random.Generator], Any], *, column: Key | None = None
+) -> Node:
+    """A random :func:`map`: ``fn(row_or_cell, rng)``, with a NumPy generator.
+
+    Under ``batches(seed=...)`` the generator depends only on the seed, the epoch and the row's
+    place in the epoch. Otherwise each read seeds it from torch's global generator.
+
+    >>> noisy = toys.augment([0.0, 0.0], lambda x, rng: x + rng.normal())
+    >>> list(toys.batches(noisy, seed=0)) == list(toys.batches(noisy, seed=0))
+    True
+    """
+    return _mapped("augment", ds, fn, column, random=True)
+
+
+def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: bool) -> Node:
+    check_function(operation, ds, fn)
+    source, key = adapt(ds), None if column is None else as_key(column)
+    if hasattr(fn, "on_block") and operation == "map":  # toys' transforms take cells, by the block.
+        how, key = {}, _only_column(source, fn) if key is None else key
+    function, schema, hints = Function(fn, **how), source.schema, source.hints
+    node: Node
+    if key is not None and schema.known:  # The other columns are then gathered as before.
+        columns, j = [source.column(k) for k in range(schema.width)], schema.position(key)
+        columns[j] = Map(columns[j], function, of_cells=True)
+        node = Columns(schema.pick(range(schema.width)), columns, source.length)
+    else:
+        node = Map(source, function, key)
+    if isinstance(hints.get("collate_fn"), ByPart):
+        hints = without_row_collator(hints, operation)
+    label = f"{operation}({function.name}{'' if key is None else f', column={key!r}'})"
+    return derived(label, node, hints, source)
+
+
+def _only_column(source: Node, transform: Any) -> Key | None:
+    schema = source.schema
+    if schema.container in (None, object, np.ndarray):
+        return None
+    if schema.width != 1:
+        name = type(transform).__name__
+        raise TypeError(f"{name} takes one cell, but the rows have {schema.width}. Pass column=.")
+    return 0
+
+
+class Lazy:
+    """A cell that is only computed if ``select`` chooses it."""
+
+    def __init__(self, compute: Callable[[Any], Any], cell: Any) -> None:
+        self.compute, self.cell = compute, cell
+
+    @cached_property
+    def value(self) -> Any:
+        return self.compute(self.cell)
+
+    @staticmethod
+    def value_of(cell: Any) -> Any:
+        return cell.value if type(cell) is Lazy else cell
+
+
+class Map(Node):
+    """The function of each value of the source, or of the cell at ``key`` in each."""
+
+    runs_code = True
+    is_lazy = False
+    """Whether the results at ``key`` are left as :class:`Lazy` cells."""
+
+    def __init__(
+        self, source: Node, function: Function, key: Key | None = None, *, of_cells: bool = False
+    ) -> None:
+        super().__init__(source.length, UNKNOWN, source)
+        self.source, self.function, self.key, self.of_cells = source, function, key, of_cells
+        self.augmented |= function.random
+
+    def row(self, i: int) -> Any:
+        if self.function.batched:
+            return super().row(i)
+        row = self.source.row(i)
+        (value,) = self.source.schema.showing_names([copied(row) if self.key is None else row])
+        return self._apply(self.function.for_row(), value, i)
+
+    def reader(self) -> Reader:
+        source, function = self.source.reader(), self.function
+        schema, apply = self.source.schema, self._apply
+        is_cells = self.of_cells or (schema.container is object and self.key is None)
+        on_block = (
+            getattr(function.fn, "on_block", None) if is_cells and not function.random else None
+        )
+
+        def gather(request: Request) -> Block:
+            rows = request.rows
+            if not len(rows):
+                return Objects([])
+            if function.batched:
+                return self._batched(source(request), rows)
+            block = source.gather(request)
+            # Code that has yet to run must do so in turn with that of the other columns.
+            if on_block and not deferred_in(block):
+                if cells := function.on_batch(on_block, block, rows):
+                    return cells if self.of_cells else as_rows(cells, schema)
+            values = schema.showing_names(block.own_values() if self.key is None else block)
+            results = builtins.map(apply, function.for_rows(request), values, rows.tolist())
+            return Deferred(results, len(rows))
+
+        return Reader(gather)
+
+    def _apply(self, fn: Callable[[Any], Any], value: Any, i: int) -> Any:
+        if self.key is not None:
+            change = partial(self._of_cell, fn, i)
+            return self._replaced(value, partial(Lazy, change) if self.is_lazy else change)
+        try:
+            result = fn(value)
+        except Exception as error:
+            self.function.fail(error, i)
+        if self.of_cells:
+            return list_as_array(result) if type(result) is list else result
+        return as_row(result, value)
+
+    def _of_cell(self, fn: Callable[[Any], Any], i: int, cell: Any) -> Any:
+        own = copied(cell.value if type(cell) is Lazy else cell)
+        try:
+            result = fn(own)
+        except Exception as error:
+            self.function.fail(error, i)
+        return list_as_array(result) if type(result) is list else result
+
+    def _batched(self, block: Block, index: Any) -> Block:
+        if self.key is None:
+            return (self.function.on_cells if self.of_cells else self.function.on_rows)(
+                block, index
+            )
+        rows = list(block)
+        cells = [cells_of(row)[locate(self.key, schema_of(row), self.source)] for row in rows]
+        results = iter(self.function.on_cells(Objects(cells), index))
+        return Objects([self._replaced(row, lambda _: next(results)) for row in rows])
+
+    def _replaced(self, row: Any, change: Callable[[Any], Any]) -> Any:
+        """A row with the cell at ``key`` changed."""
+        key: Any = self.key
+        if is_found_by(row, key):
+            twin: Any = row.copy() if type(row) is dict else list(row)
+            twin[key] = change(row[key])
+            return twin if type(row) is dict else tuple(twin)
+        if hasattr(row, "_fields"):  # The result is a tuple, which later reads take as it is.
+            row = lined_up_row(row, self.source.describe())
+        schema = schema_of(row)
+        cells, j = list(schema.cells(row)), locate(key, schema, self.source)
+        cells[j] = change(cells[j])
+        return schema.pick(range(schema.width)).pack_named(cells)

@@ -1,0 +1,82 @@
+"""``mix``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toys.core.checks import at_least
+from toys.core.hints import after_row_change
+from toys.core.limits import check_listable
+from toys.core.randomness import as_seed, generator_for
+from toys.core.selections import Index
+from toys.node import Node, derived
+from toys.ops.align import lined_up
+from toys.ops.concat import concatenate
+from toys.ops.subset import take
+from toys.sources.adapt import adapt_all
+
+
+def mix(
+    *datasets: Any, weights: Sequence[float] | None = None, length: int | None = None, seed: int = 0
+) -> Node:
+    """The datasets' rows, randomly interleaved.
+
+    By default that is every row once, each dataset's in their order. With ``weights``, the datasets
+    give those shares of ``length`` rows (by default, as many as they have together), drawn at
+    random; a dataset's rows are reused only once all of them have been used.
+
+    >>> sorted(toys.mix("ab", "XYZ", weights=[2, 1], length=6))[2:]
+    ['a', 'a', 'b', 'b']
+    """
+    parts = lined_up(adapt_all(datasets, "mix"))
+    rng = generator_for("mix", as_seed(seed))
+    sizes = np.array([part.length for part in parts])
+    total = int(sizes.sum()) if length is None else at_least(0, length, "length")
+    check_listable(total, "mix")
+    as_they_are = weights is None and total == sizes.sum()
+    counts = sizes if as_they_are else apportion(total, _weights(weights, sizes))
+
+    starts = np.cumsum(sizes) - sizes
+    drawn = [
+        start + (np.arange(size) if as_they_are else _cycled(size, count, rng))
+        for start, size, count in zip(starts, sizes, counts, strict=True)
+    ]
+    owners = rng.permutation(np.repeat(np.arange(len(parts)), counts))
+    rows = np.empty(total, np.intp)
+    rows[owners.argsort(kind="stable")] = np.concatenate(drawn)
+
+    whole = concatenate(parts, "mix")
+    hints = after_row_change(whole.hints, "mix")
+    reuse = "mix" if (counts > sizes).any() else None
+    return derived("mix", take(whole, rows), hints, *parts, reuse=reuse)
+
+
+def _weights(weights: Sequence[float] | None, sizes: Index) -> NDArray[Any]:
+    shares = sizes if weights is None else np.asarray(weights, float)
+    if shares.shape != sizes.shape:
+        raise ValueError(f"mix needs one weight for each of its {len(sizes)} datasets: {weights}.")
+    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.sum() > 0):
+        raise ValueError(
+            f"weights must be finite, at least 0 and not all 0, not {shares.tolist()}."
+        )
+    for k in np.flatnonzero((shares > 0) & (sizes == 0)):
+        raise ValueError(f"dataset {k} is empty but has weight {shares[k]}. Give it weight 0.")
+    return shares
+
+
+def _cycled(size: int, count: int, rng: np.random.Generator) -> Index:
+    """``count`` of ``size`` rows, in passes that each have their own order."""
+    if count <= size:
+        return rng.choice(size, count, replace=False) if count else np.empty(0, np.intp)
+    passes = np.tile(np.arange(size), (-(-count // size), 1))
+    return rng.permuted(passes, axis=1).reshape(-1)[:count]
+
+
+def apportion(total: int, shares: NDArray[Any]) -> Index:
+    """Whole numbers in these proportions that add up to ``total``, by largest remainder."""
+    exact = shares / shares.sum() * total
+    counts: Index = np.floor(exact).astype(np.intp)
+    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    return counts

@@ -1,0 +1,89 @@
+"""``subset``: chosen rows. Every operation that only chooses rows comes down to this node."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from toys.blocks import Block, Dense
+from toys.core.hints import after_row_change
+from toys.core.limits import check_depth
+from toys.core.lineage import lineage_of
+from toys.core.schema import Schema
+from toys.core.selections import Cycle, Selection, as_index, as_selection, as_slice, compose, lookup
+from toys.node import Node, Reader
+from toys.sources import adapt
+
+
+def subset(ds: Any, indices: Any) -> Node:
+    """The rows at ``indices``: integers, a slice or a boolean mask.
+
+    On a view, ``ds[indices]`` is the same.
+
+    >>> list(toys.subset(["a", "b", "c"], [2, 0, -1]))
+    ['c', 'a', 'c']
+    """
+    source = adapt(ds)
+    return taken(source, as_selection(indices, source.length))
+
+
+def taken(source: Node, selection: Selection, label: str = "subset") -> Node:
+    """The dataset of these rows, as the operation called ``label`` chose them."""
+    drawn, node = source.lineage, take(source, selection)
+    check_depth(node.depth)
+    inputs = drawn.inputs if drawn.label == label == "subset" else [drawn]
+    hints = after_row_change(source.hints, label)
+    return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs))
+
+
+def take(node: Node, selection: Selection) -> Node:
+    """The node of these rows. A subset of a subset is one subset."""
+    if isinstance(node, Subset) and (both := compose(node.selection, selection)) is not None:
+        node, selection = node.source, both
+    is_all = isinstance(selection, range) and selection == range(node.length)
+    return node if is_all else Subset(node, selection)
+
+
+class Subset(Node):
+    """Made by :func:`take`."""
+
+    def __init__(self, source: Node, selection: Selection) -> None:
+        super().__init__(len(selection), source.schema, source)
+        self.source, self.selection, self.foreign = source, selection, source.foreign
+
+    def row(self, i: int) -> Any:
+        selection = self.selection
+        return self.source.row(selection[i] if isinstance(selection, range) else selection.item(i))
+
+    def reader(self) -> Reader:
+        selection = self.selection
+        move = partial(lookup, selection) if isinstance(selection, range) else selection.take
+        return self.source.reader().through(move)
+
+    def column(self, position: Any) -> Node:
+        return take(self.source.column(position), self.selection)
+
+    def beneath(self, operation: Callable[[Node], Node]) -> Node:
+        return take(self.source.beneath(operation), self.selection)
+
+    def pieces(self, rows: Selection) -> Iterator[tuple[Node, Selection]]:
+        own = compose(self.selection, rows)
+        own = lookup(self.selection, as_index(rows)) if own is None else own
+        if isinstance(own, Cycle):  # Each row once will do.
+            is_whole = own.places.step == 1 and len(own) >= own.period
+            own = range(own.period) if is_whole else np.unique(as_index(own))
+        return self.source.pieces(own)
+
+    def in_memory(self) -> Block | None:
+        rows, block = self.selection, self.source.in_memory()
+        if not (isinstance(rows, range) and isinstance(block, Dense)):
+            return None
+        can_slice = rows.step > 0 or isinstance(block.data, np.ndarray)
+        return Dense(block.data[as_slice(rows)], block.cells) if can_slice else None
+
+    def first_schema(self) -> Schema:
+        own = super().first_schema()
+        # The order of named columns must not depend on which row a split put first.
+        is_reordered = own.named and own.has_names_of(self.source.describe())
+        return self.source.describe() if is_reordered else own

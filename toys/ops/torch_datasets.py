@@ -1,0 +1,55 @@
+"""Seeing through torch's own combinators."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
+
+from toys.core.schema import Schema
+from toys.core.selections import as_selection
+from toys.node import Node
+from toys.ops.align import lined_up
+from toys.ops.concat import concatenate
+from toys.ops.subset import taken
+from toys.sources.adapt import COMBINATORS, adapt, as_columns, needs_view
+from toys.sources.libraries import keeps_reads
+
+
+def see_through(dataset: Any) -> Node | None:
+    """The node that equals a combinator, or None if it is none or is used in an unusual way."""
+    kind = type(dataset)
+    try:
+        if keeps_reads(kind, TensorDataset):
+            return _stack("TensorDataset", dataset.tensors)
+        if keeps_reads(kind, Subset):
+            return _subset(adapt(dataset.dataset), dataset.indices)
+        if keeps_reads(kind, StackDataset):
+            return _stack("StackDataset", dataset.datasets)
+        if keeps_reads(kind, ConcatDataset):
+            parts = [adapt(part) for part in dataset.datasets]
+            if sum(part.length for part in parts) == len(dataset):
+                return concatenate(lined_up(parts), "ConcatDataset")
+    except (TypeError, ValueError, IndexError, NotImplementedError):  # Keys that are no positions.
+        pass
+    return None
+
+
+def _subset(source: Node, indices: Any) -> Node | None:
+    if len(indices) and "bool" in str(getattr(indices, "dtype", type(indices[0]))):
+        return None  # Subset does not take booleans for a mask.
+    return taken(source, as_selection(indices, source.length), "Subset")
+
+
+def _stack(label: str, datasets: Any) -> Node | None:
+    named = isinstance(datasets, Mapping)
+    sources = list(datasets.values() if named else datasets)
+    parts = [adapt(source) for source in sources]
+    schema = Schema(dict, tuple(datasets)) if named else Schema(tuple, (None,) * len(parts))
+    node = as_columns(label, schema, parts)
+    # StackDataset reads one dataset after another, and random ones must draw in that order.
+    several_draw = sum(part.runs_code for part in parts) > 1
+    node.foreign = several_draw and not any(map(needs_view, sources))
+    return node
+
+
+COMBINATORS.append(see_through)

@@ -1,0 +1,58 @@
+"""``cache``."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toys.core.checks import at_least
+from toys.node import Node, derived
+from toys.sources import adapt
+from toys.store.checks import frozen_randomness
+from toys.store.decode import decoded
+from toys.store.evaluate import write_dataset
+from toys.store.writer import Layout, Writer
+
+
+def cache(ds: Any, *, num_workers: int = 0) -> Node:
+    """Evaluate every row once, into packed columns in memory.
+
+    ``num_workers`` processes share the work. Under ``joblib.parallel_config``, that backend does
+    it, which may be a Dask cluster. Cells that cannot be packed are kept as they are.
+
+    >>> words = toys.cache(toys.map(["to be", "or"], str.split))
+    >>> words[0]
+    (['to', 'be'],)
+    """
+    source, workers = adapt(ds), at_least(0, num_workers, "num_workers")
+    if source.augmented:
+        raise frozen_randomness("cache")
+    writer = Writer(_Memory)
+    write_dataset(writer, source, workers, "cache", None)
+    return derived("cache", _node(writer.finish()), source.hints, source)
+
+
+class _Memory(io.BytesIO):
+    def finish(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        return np.frombuffer(self.getvalue(), dtype).reshape(shape)  # getvalue() copies nothing.
+
+
+def _node(layout: Layout, *, in_sequence: bool = False) -> Node:
+    arrays = layout.get("arrays", {})
+    if "shapes" in arrays or (in_sequence and layout.get("cells") == "python"):
+        arrays["values"] = _narrowed(arrays["values"])
+    is_sequence = layout["type"] == "sequence"
+    parts = [_node(part, in_sequence=is_sequence) for part in layout.get("parts", ())]
+    return decoded(layout, arrays, parts)
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Token ids need a quarter or half of the 64 bits that they come in."""
+    if values.dtype.kind in "iu" and values.size:
+        least, greatest = int(values.min()), int(values.max())
+        for code in "BbHhIi":
+            limits = np.iinfo(code)
+            if limits.bits < 8 * values.itemsize and limits.min <= least <= greatest <= limits.max:
+                return values.astype(code)
+    return values

@@ -1,0 +1,139 @@
+"""``save``."""
+
+import json
+import operator
+import os
+import warnings
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader, IterableDataset
+
+from toys.core.checks import at_least
+from toys.core.hints import Hints, hints_of, normalised
+from toys.core.limits import check_manifest
+from toys.core.protocol import Dataset
+from toys.node import Node
+from toys.ops.flow import flow_of
+from toys.sources import adapt, recognise
+from toys.store.checks import check_storable, frozen_randomness
+from toys.store.evaluate import write_dataset, write_iterable
+from toys.store.folders import FORMAT, MANIFEST, VERSION, drafted, located
+from toys.store.writer import Layout, Writer
+
+HEADER_BYTES = 512
+"""Room for any shape, which is only known once the last row is written."""
+
+
+def save(
+    rows: Any, path: str | os.PathLike[str], *, num_workers: int = 0, overwrite: bool = False
+) -> None:
+    """Write a dataset, or any iterable of rows, to a folder that :func:`load` maps back.
+
+    Memory stays bounded, and a failure at any moment leaves the old store whole, or none.
+    ``overwrite`` only ever replaces a store. ``num_workers`` is as in :func:`cache`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     toys.save(({"n": n, "text": "a" * n} for n in range(3)), f"{folder}/store")
+    ...     toys.load(f"{folder}/store")[2]
+    {'n': 2, 'text': 'aa'}
+    """
+    if isinstance(rows, str | bytes | os.PathLike):
+        raise TypeError("the rows come first and the path second, as in toys.save(rows, path).")
+    workers, store = at_least(0, num_workers, "num_workers"), located(path)
+    node = _as_node(rows)
+    made = node or flow_of(rows) or adapt(())
+    if made.augmented:
+        raise frozen_randomness("save")
+    if node is None and workers:
+        raise ValueError(
+            "num_workers needs a dataset, but these rows can only be read forwards. "
+            "Leave it out, or save the raw rows first and then a toys.map of that store."
+        )
+    hints = _plain_hints(hints_of(rows) if node is None else node.hints)
+
+    with drafted(store, overwrite=overwrite) as folder:
+        numbers = count()
+        writer = Writer(lambda: _File(folder / f"{next(numbers)}.npy"))
+        if node is None:
+            write_iterable(writer, rows, "save", check_storable)
+            if not writer.length and store.exists():
+                raise ValueError(
+                    f"no rows came, so {store} is kept as it was. A generator can only be read "
+                    "once: make it again. To empty the store, save an empty list."
+                )
+        else:
+            write_dataset(writer, node, workers, "save", check_storable)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "data": folder.name,
+            "hints": hints,
+            "reuse": made.lineage.reuse,
+            "scrambled": made.lineage.scrambled,
+            "rows": _without_classes(writer.finish()),
+        }
+        text = json.dumps(manifest, indent=1) + "\n"
+        check_manifest(len(text), store)
+        (folder / MANIFEST).write_text(text, "ascii")
+
+
+def _as_node(rows: Any) -> Node | None:
+    """The node of a dataset, or None for rows that can only be iterated."""
+    if isinstance(rows, IterableDataset):
+        return None
+    node = recognise(rows)
+    if node is None and (isinstance(rows, Dataset | DataLoader) or not isinstance(rows, Iterable)):
+        return adapt(rows)
+    return node
+
+
+def _plain_hints(hints: Hints) -> dict[str, Any]:
+    """The hints that come back from JSON unchanged."""
+    plain = {}
+    for name, value in hints.items():
+        try:
+            restored = json.loads(json.dumps(value, allow_nan=False, default=operator.index))
+            is_plain = normalised({name: restored})[name] == value
+        except (TypeError, ValueError):
+            is_plain = False
+        if is_plain:
+            plain[name] = restored
+        else:
+            warnings.warn(
+                f"the hint {name!r} is not saved: a store holds only numbers, strings and lists. "
+                f"Give it again after loading, with toys.hint(ds, {name}=...).",
+                stacklevel=3,
+            )
+    return plain
+
+
+def _without_classes(layout: Layout) -> Layout:
+    plain = {name: value for name, value in layout.items() if name != "class"}
+    return plain | (
+        {"parts": list(map(_without_classes, plain["parts"]))} if "parts" in plain else {}
+    )
+
+
+class _File:
+    """A growing ``.npy`` file. It is closed between writes, since there may be thousands."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.write_bytes(bytes(HEADER_BYTES))
+
+    def write(self, data: memoryview) -> None:
+        with open(self.path, "r+b") as file:
+            file.seek(0, os.SEEK_END)
+            file.write(data)
+
+    def finish(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:
+        header = repr({"descr": dtype.str, "fortran_order": False, "shape": shape})
+        start = np.lib.format.magic(1, 0) + (HEADER_BYTES - 10).to_bytes(2, "little")
+        with open(self.path, "r+b") as file:
+            file.write((start + header.encode()).ljust(HEADER_BYTES - 1) + b"\n")
+        return {"file": self.path.name, "dtype": dtype.str, "shape": shape}
