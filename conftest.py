@@ -23,3 +23,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(np=np, torch=torch, toys=toys)
+
+
+def pytest_configure():
+    """Doctest looks for a class in the module that it names, and these are not found there."""
+    toys.__test__ = {"Model": toys.Model, "BaseEstimator": toys.BaseEstimator}

@@ -187,7 +187,7 @@ def shuffle(draw, a, seed):
     )
 
 
-@operation(times=st.sampled_from([2, 3, 1, 0]))
+@operation(8, times=st.sampled_from([2, 3, 1, 0]))
 def repeat(draw, a, times):
     if len(a.rows) * times > MOST_ROWS:
         return a
@@ -298,7 +298,7 @@ _ROW_FUNCTIONS = {
 }
 
 
-@operation(2, name=st.sampled_from(list(_ROW_FUNCTIONS)))
+@operation(8, name=st.sampled_from(list(_ROW_FUNCTIONS)))
 def map_rows(draw, a, name):
     function = _ROW_FUNCTIONS[name]
 
@@ -307,7 +307,7 @@ def map_rows(draw, a, name):
         was_sequence = isinstance(row, list) or getattr(row, "ndim", 0)
         return (result,) if name == "to an array" and not was_sequence else result
 
-    return with_each(a, toys.map(a.dataset, function), change, f"map({a.code}, <{name}>)")
+    return with_each(a, toys.map(a.dataset, function), change, f"map_rows({a.code}, <{name}>)")
 
 
 @operation(**COLUMN)

@@ -148,10 +148,10 @@ _ROW_TYPES = {
 
 
 @source(
-    weight=6,
+    weight=24,
     kinds=st.tuples(*[st.sampled_from(["list", "tensor"])] * 3),
     row_type=st.sampled_from(list(_ROW_TYPES)),
-    container=st.sampled_from([list, Foreign]),
+    container=st.sampled_from([Foreign, Foreign, list]),
 )
 def _rows(draw, table, kinds, row_type, container):
     rows = [_ROW_TYPES[row_type](table.names, row) for row in _held(draw, table, kinds)[1]]
@@ -166,7 +166,7 @@ def _torch(draw, table, kinds):
 
 @source(weight=2, named=st.booleans())
 def _generated(draw, table, named):
-    """What users get; tests/test_strategies.py holds its rows against the table."""
+    """What users get; tests/strategies holds its rows against the table."""
     dataset = draw_backing(draw, table if named else table._replace(names=()), "view")
     return dataset, list(dataset), dataset._recipe
 

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import torch
 
+import toys
+
 DATA = Path(os.environ.get("TOYS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="TOYS_DATA names no folder of real data")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -104,3 +106,16 @@ def told(error):
     # A traceback would keep a loader's workers until a collection, which then waits for them.
     traceback.clear_frames(error.__traceback__)
     return "\n".join([str(error), *getattr(error, "__notes__", [])])
+
+
+def one_batch(ds, **arguments):
+    return plain(next(iter(toys.batches(ds, len(ds), **arguments))))
+
+
+def load(ds, size=9, **arguments):
+    return plain(list(toys.batches(ds, size, **arguments)))
+
+
+def sources(rows):
+    """The same rows with a known form, and with one that only a read can tell."""
+    return [toys.columns(*zip(*rows, strict=True)), Foreign(rows), toys.zip(Foreign(rows))]

@@ -5,6 +5,8 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from toys.node import Node
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -42,3 +44,20 @@ def test_imports_point_down_the_floors():
         if depth[imported.split(".")[1]] < depth[module.split(".")[1]]
     ]
     assert upward == []
+
+
+def test_only_the_operations_ask_for_a_nodes_type():
+    def subclasses(kind):
+        return {kind.__name__}.union(*map(subclasses, kind.__subclasses__()))
+
+    nodes = subclasses(Node) - {"Node"}
+    found = []
+    for module, path in MODULES.items():
+        tree = ast.parse(path.read_text("utf-8"))
+        imports = [s for s in ast.walk(tree) if type(s) is ast.ImportFrom]
+        of_others = {n.name for s in imports if not s.module.startswith("toys") for n in s.names}
+        for each in () if module.startswith("toys.ops") else ast.walk(tree):
+            code = ast.unparse(each) if isinstance(each, ast.Call | ast.Compare) else ""
+            if code.startswith(("isinstance(", "type(")):
+                found += [(module, n) for n in (nodes - of_others) & set(re.findall(r"\w+", code))]
+    assert len(nodes) > 20 and found == []

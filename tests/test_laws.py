@@ -23,6 +23,7 @@ from tests.expressions import (
 from tests.model import cells, model_shape, names, stacks
 from tests.support import (
     Failing,
+    Foreign,
     Noisy,
     assert_identical,
     generator_states,
@@ -57,10 +58,10 @@ def run(make, dataset, arguments, stop=None):
     return seen, generator_states(), loader.generator and loader.generator.get_state().tolist()
 
 
-def run_stock(*arguments):
+def run_stock(*arguments, make=DataLoader):
     try:
         with warnings.catch_warnings(action="ignore"):
-            return run(DataLoader, *arguments)
+            return run(make, *arguments)
     except (RuntimeError, TypeError, ValueError, IndexError):
         assume(False)
 
@@ -295,3 +296,46 @@ def test_errors_name_the_row(example, kind, data):
         with pytest.raises(RuntimeError if kind is StopIteration else kind) as caught:
             read(view)
         assert f"row {bad} of Failing" in told(caught.value)
+
+
+@given(views(), st.data())
+def test_errors_name_the_column(example, data):
+    n = len(example.rows)
+    assume(n)
+    bad = data.draw(st.integers(0, n - 1))
+    view = toys.columns(rows=example.dataset, odd=Failing(range(n), bad, KeyError))[::-1]
+    for read in (list, lambda ds: ds[n - 1 - bad], lambda ds: list(toys.batches(ds, 2))):
+        with pytest.raises(KeyError) as caught:
+            read(toys.hint(view, collate_fn=identity))
+        assert f"row {n - 1 - bad} of" in told(caught.value)
+        assert f"row {bad} of Failing" in told(caught.value)
+        assert "column 1 ('odd')" in told(caught.value)
+
+
+@given(views(), st.sampled_from([list, Foreign]), st.data())
+def test_errors_name_a_fix_that_works(example, holder, data):
+    n = len(example.rows)
+    assume(n > 1)
+    bad = data.draw(st.integers(1, n - 1))
+    ids = holder([np.ones(2 + (i == bad), int) for i in range(n)])
+    view = toys.hint(toys.columns(rows=example.dataset, ids=ids), collate_fn={"rows": list})
+    with pytest.raises(ValueError) as caught:
+        list(toys.batches(view, n))
+    assert f"column 1 ('ids'): row 0 has shape (2,) but row {bad} has" in str(caught.value)
+    advice = eval(str(caught.value).partition("collate_fn=")[2].rstrip("."))
+    (batch,) = toys.batches(view, n, collate_fn={"rows": list, **advice})
+    assert batch["ids"].sum(1).tolist() == [2 + (i == bad) for i in range(n)]
+
+
+def test_the_expressions_often_hold_what_is_hardest():
+    drawn = []
+
+    @settings(max_examples=300, derandomize=True)
+    @given(examples())
+    def draw(example):
+        drawn.append(example)
+
+    draw()
+    assert np.mean([bool(example.foreign) for example in drawn]) > 0.3
+    assert np.mean(["map_rows(" in example.code for example in drawn]) > 0.15
+    assert np.mean(["repeat(" in example.code for example in drawn]) > 0.15

@@ -144,8 +144,9 @@ class Dense(Block):
         if len(layouts) > 1:
             return None
         arrays = [block.data for block in blocks]
-        join: Any = np.concatenate if isinstance(arrays[0], np.ndarray) else torch.cat
-        return Dense(join(arrays), blocks[0].cells)
+        if isinstance(arrays[0], np.ndarray):
+            return Dense(np.concatenate(arrays, dtype=arrays[0].dtype), blocks[0].cells)
+        return Dense(torch.cat(arrays), "torch")
 
 
 @cache

@@ -1,6 +1,7 @@
 """The one way from Python values to a block."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -52,7 +53,12 @@ def _of_one_type(values: Sequence[Any], kind: type, kinds: str) -> Block | None:
     if issubclass(kind, np.generic) and (dtype := values[0].dtype).kind in kinds:
         is_alike = dtype.kind in NUMBERS or len({value.dtype for value in values}) == 1
         return Dense(np.fromiter(values, dtype, len(values))) if is_alike else None
-    if kind is torch.Tensor:
+    if kind is torch.Tensor and numpy_alias(values[0]) is not None:
+        if {(each.dtype, each.ndim) for each in values} == {(values[0].dtype, 1)}:
+            with suppress(RuntimeError):  # For vectors, one cat is quicker than an alias of each.
+                items = numpy_alias(torch.cat(list(values)))
+                lengths = np.array([each.shape[0] for each in values], np.intp)
+                return None if items is None else of_runs(items, lengths, "torch")
         aliases = [alias for alias in map(numpy_alias, values) if alias is not None]
         return _of_arrays(aliases, "torch", kinds) if len(aliases) == len(values) else None
     return None
@@ -83,11 +89,11 @@ def _of_lists(lists: Sequence[Any]) -> Block | None:
     return None if items is None else of_runs(items, np.fromiter(map(len, lists), np.intp))
 
 
-def of_runs(items: NDArray[Any], lengths: NDArray[Any]) -> Block:
+def of_runs(items: NDArray[Any], lengths: NDArray[Any], cells: Cells = "numpy") -> Block:
     """Cells that each hold the next so many ``items``: dense, if all hold as many."""
     if len(lengths) and (lengths == lengths[0]).all():
-        return Dense(items.reshape(len(lengths), lengths[0], *items.shape[1:]))
-    return Ragged.of_runs(items, lengths)
+        return Dense(items.reshape(len(lengths), lengths[0], *items.shape[1:]), cells)
+    return Ragged.of_runs(items, lengths, cells)
 
 
 def numbers(items: Sequence[Any]) -> NDArray[Any] | None:

@@ -59,23 +59,21 @@ class Apart(NamedTuple):
 
 def numeric(block: Block) -> Ragged | Apart:
     """A block's cells as arrays of one dtype and rank. They may share memory with the source."""
-    if isinstance(block, Objects) and isinstance(block.value(0), list | tuple):
-        packed = block_of(block.data, lists=True)
-        block = block if isinstance(packed, Objects) else packed
+    first = block.value(0) if isinstance(block, Objects) else None
+    is_small = isinstance(first, ARRAYS) and first.ndim == 1 and len(first) <= MOST_JOINED
+    if is_small or isinstance(first, list | tuple):
+        block = block_of(list(block), lists=True)
     if isinstance(block, Ragged):
         return block
     if isinstance(block, Dense) and (data := numpy_alias(block.data)) is not None:
         if data.dtype.char in TENSOR_CODES:
             return Ragged.packed(data.ravel(), np.full((len(data), data.ndim - 1), data.shape[1:]))
     cells = list(block)
-    types = set(map(type, cells))
-    if not (types in ({np.ndarray}, {torch.Tensor}) and _are_alike(cells)):
+    if not (set(map(type, cells)) in ({np.ndarray}, {torch.Tensor}) and _are_alike(cells)):
         cells = _made_alike([as_array(cell, k) for k, cell in enumerate(cells)])
-    if cells[0].ndim == 1:
-        shapes = np.array([cell.shape[0] for cell in cells], np.intp)[:, None]
-    else:
-        shapes = np.array([tuple(cell.shape) for cell in cells], np.intp)
-    return _joined(cells, shapes) or Apart(_as_numpy(cells), shapes)
+    aliases = list(map(numpy_alias, cells))
+    shapes = np.array([tuple(cell.shape) for cell in cells], np.intp)
+    return Apart(cells if any(alias is None for alias in aliases) else aliases, shapes)
 
 
 def _are_alike(cells: list[Any]) -> bool:
@@ -84,20 +82,6 @@ def _are_alike(cells: list[Any]) -> bool:
 
 def _holds_numbers(cell: Any) -> bool:
     return isinstance(cell, torch.Tensor) or cell.dtype.char in TENSOR_CODES
-
-
-def _joined(cells: list[Any], shapes: Index) -> Ragged | None:
-    if shapes.shape[1] != 1 or shapes.sum() > MOST_JOINED * len(cells):
-        return None
-    if isinstance(cells[0], np.ndarray):
-        return Ragged.packed(np.concatenate(cells), shapes)
-    values = None if numpy_alias(cells[0]) is None else numpy_alias(torch.cat(cells))
-    return None if values is None else Ragged.packed(values, shapes)
-
-
-def _as_numpy(cells: list[Any]) -> list[Any]:
-    aliases = list(map(numpy_alias, cells))
-    return cells if any(alias is None for alias in aliases) else aliases
 
 
 def as_array(cell: Any, place: int) -> Any:

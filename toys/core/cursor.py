@@ -24,6 +24,13 @@ class Cursor(NamedTuple):
     """This process among the ranks."""
     worker: Shard = WHOLE
     """This process among the workers of one rank. Only a stream is divided among those."""
+    batch_size: int = 0
+    """How many rows of a stream are taken at a time, or 0 if it is scanned."""
+
+    @property
+    def is_at_start(self) -> bool:
+        """Whether a stream's first row comes first."""
+        return self.seed is None and not (self.shard.rank or self.worker.rank)
 
     def at(self, epoch: int, step: int = 0) -> "Cursor":
-        return Cursor(self.seed, epoch, step, self.shard, self.worker)
+        return Cursor(self.seed, epoch, step, self.shard, self.worker, self.batch_size)

@@ -8,10 +8,11 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from toys.collate.base import CollateFn
+from toys.collate.base import CollateFn, Collator
 from toys.core.cursor import Cursor, Shard
 from toys.core.errors import reraise, throw
 from toys.core.portable import portable
+from toys.core.schema import Schema
 from toys.core.selections import Index, as_index
 from toys.loader.passes import Bookmark
 from toys.loader.ranks import as_shard, current
@@ -74,13 +75,22 @@ class StreamBatches(IterableDataset[Any]):
         size = self.size or 1
         collate_fn = self.collate_fn if self.size else lambda rows: self.collate_fn(rows[0])
         try:
-            for (node, place), rows in in_runs(self.feed.flow.chunks(cursor), size):
+            for (node, place), rows in in_runs(
+                self.feed.flow.chunks(cursor._replace(batch_size=size)), size
+            ):
                 if len(rows) >= size or not self.drop_last:
-                    batch = batch_reader(node, collate_fn)
+                    batch = batch_reader(node, _showing_names(collate_fn, node.schema))
                     for index in as_index(rows).reshape(-1, min(size, len(rows))):
                         yield partial(_batch_at, batch, index, place)
         except Exception as error:
             yield partial(throw, error)
+
+
+def _showing_names(collate_fn: CollateFn, schema: Schema) -> CollateFn:
+    """A function of the user's gets a stream's rows as iteration gives them."""
+    if isinstance(collate_fn, Collator) or not schema.hides_names:
+        return collate_fn
+    return lambda rows: collate_fn(list(schema.showing_names(rows)))
 
 
 def _batch_at(batch: Callable[[Index], Any], rows: Index, place: str) -> Any:

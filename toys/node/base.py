@@ -29,6 +29,8 @@ class Node:
     """Whether a read calls the user's code, which may be slow, random or wrong."""
     augmented = False
     """Whether some of that code came from ``augment``."""
+    batch_size = 0
+    """If some of that code is batched, how many rows it gets at a time outside a loader."""
     foreign = False
     """Whether rows come from the user's object as they are, so that gathering gains nothing."""
     frame = False
@@ -44,8 +46,10 @@ class Node:
         self.identity: object = object()
         """Two nodes of one class and length that have the very same one hold the same values."""
         for child in children:
-            self.runs_code |= child.runs_code
-            self.augmented |= child.augmented
+            if child.runs_code:
+                self.runs_code = True
+                self.augmented |= child.augmented
+                self.batch_size = max(self.batch_size, child.batch_size)
             self.depth = max(self.depth, child.depth + 1)
 
     def reader(self) -> Reader:

@@ -1,6 +1,6 @@
 """What a node compiles to, and how the user's code is made to run row after row."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -27,7 +27,9 @@ class Reader(NamedTuple):
         """The reader that asks this one for the rows ``move(rows)``."""
         gather, stack, columns, inner = self
         return Reader(
-            lambda request: gather(Request(move(request.rows), request.generators)),
+            lambda request: gather(
+                Request(move(request.rows), request.generators, request.is_scan)
+            ),
             stack and (lambda rows: stack(move(rows))),
             columns,
             (lambda rows: inner(move(rows))) if inner else move,
@@ -86,3 +88,20 @@ def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> N
         raise
     for k, each in enumerate(waiting):
         each.data = values[k::count]
+
+
+def rows_in(block: Block) -> Iterator[Any]:
+    """The rows of a block that was gathered. Each one's code runs only as it is taken."""
+    return _rows_by_column(block) if type(block) is Table and deferred_in(block) else iter(block)
+
+
+def _rows_by_column(table: Table) -> Iterator[Any]:
+    columns, pack = list(map(iter, table.parts)), table.schema.pack
+    for _ in range(table.length):
+        cells: list[Any] = []
+        try:
+            cells.extend(map(next, columns))
+        except Exception as error:
+            error.add_note(f"in {table.schema.label(len(cells))}")
+            raise
+        yield pack(cells)

@@ -14,6 +14,7 @@ from toys.core.progress import progress
 from toys.core.request import Request
 from toys.core.selections import Selection, as_index
 from toys.node.base import Node
+from toys.node.reader import rows_in
 
 BLOCK_BYTES, MOST_BLOCK_ROWS = 2**22, 2**16
 AHEAD_SECONDS = 4e-4
@@ -34,7 +35,8 @@ class Scanner:
         rows = range(node.length) if rows is None else rows
         reader, growth, start = node.reader(), 4 if node.runs_code else 256, 0
         while start < len(rows):
-            block = reader(Request(as_index(rows[start : start + self.size])))
+            self.size += -self.size % (node.batch_size or 1)
+            block = reader(Request(as_index(rows[start : start + self.size]), is_scan=True))
             start += block.length
             if block.length == self.size:
                 fitting = BLOCK_BYTES * self.size // (block.nbytes + 1)
@@ -59,12 +61,12 @@ def all_cells(node: Node, task: str) -> NDArray[Any]:
 
 def each_row(node: Node) -> Iterator[Any]:
     """Every row. Arrays are gathered ahead, but a row's own code runs only as it is taken."""
-    gather, done, size = node.reader().gather, 0, 1 if node.runs_code else 8
+    gather, done, size = node.reader().gather, 0, node.batch_size or (1 if node.runs_code else 8)
     try:
         while done < node.length:
             began = time.perf_counter()
-            rows = iter(gather(Request(np.arange(done, min(done + size, node.length)))))
-            if time.perf_counter() - began < AHEAD_SECONDS:
+            rows = rows_in(gather(Request(np.arange(done, min(done + size, node.length)))))
+            if time.perf_counter() - began < AHEAD_SECONDS and not node.batch_size:
                 size = min(4 * size, 1024)
             for row in rows:
                 yield row

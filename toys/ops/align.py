@@ -1,13 +1,15 @@
 """Lining up the columns of datasets that are about to stand end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from toys.blocks import Dense
 from toys.blocks.dense import exact_dtype
+from toys.collate.by_column import ByPart
 from toys.core.align import lined_up_row
-from toys.core.hints import Hints, Moved, after_column_change, positions_of
+from toys.core.hints import Hints, Lost, Moved, after_column_change, positions_of
 from toys.core.schema import Key, Schema
 from toys.node import Columns, Convert, InMemory, Node
 from toys.node.columns import columns_at
@@ -53,6 +55,36 @@ def _in_whole(part: Node, whole: Node, key: Key | Moved) -> list[int]:
     own, schema = part.describe(), whole.describe()
     order = own.order_like(schema) if own.has_names_of(schema) else None
     return [order.index(j) if order else j for j in positions_of(key, own)]
+
+
+def shared_collation(parts: Sequence[Node]) -> Hints:
+    """The ``collate_fn`` that the parts agree on, if any of them hints one."""
+    given = [hint for part in parts if (hint := part.hints.get("collate_fn"))]
+    if not given:
+        return {}
+    schema = next((part.schema for part in parts if part.schema.known), None)
+    first = _resolved(given[0], schema)
+    is_shared = all(hint == given[0] or _resolved(hint, schema) == first for hint in given)
+    if not is_shared or (isinstance(given[0], ByPart) and len(given) < len(parts)):
+        return {"collate_fn": Lost("the parts of a concat hint different ones")}
+    if isinstance(given[0], Mapping) and any(isinstance(k, Moved) for hint in given for k in hint):
+        # One position may yet mean another name in each part.
+        return {"collate_fn": {key: hint[key] for hint in given for key in hint}}
+    return {"collate_fn": given[0]}
+
+
+def _resolved(hint: Any, schema: Schema | None) -> Any:
+    """A mapping by position, so that two ways of naming one column compare equal."""
+    if isinstance(hint, Mapping):
+        hint = {_as_given(key): collator for key, collator in hint.items()}
+    if schema and isinstance(hint, Mapping) and not any(isinstance(key, Moved) for key in hint):
+        with suppress(IndexError, ValueError):
+            return {schema.position(key): collator for key, collator in hint.items()}
+    return hint
+
+
+def _as_given(key: Any) -> Any:
+    return _as_given(key.key) if isinstance(key, Moved) and key.through == "concat" else key
 
 
 def _with_shared_dtypes(parts: Sequence[Node]) -> Sequence[Node]:

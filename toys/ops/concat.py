@@ -1,8 +1,7 @@
 """``concat``: datasets end to end."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,10 +12,9 @@ import torch
 from toys.blocks import Block, Dense, Objects, Ragged, Table, join
 from toys.blocks.dense import to_tensor
 from toys.blocks.scattered import ScatteredBlocks
-from toys.collate.by_column import ByPart
 from toys.core.align import lined_up_row
 from toys.core.cursor import Cursor
-from toys.core.hints import Hints, Lost, Moved, after_row_change, leftmost, naming_columns
+from toys.core.hints import after_row_change, leftmost, naming_columns
 from toys.core.limits import check_depth, check_length
 from toys.core.lineage import lineage_of
 from toys.core.request import Request
@@ -25,7 +23,7 @@ from toys.core.selections import Cycle, Index, Selection, as_index
 from toys.node import Deferred, Node, Reader
 from toys.node.columns import columns_at
 from toys.node.reader import deferred_in
-from toys.ops.align import following, lined_up
+from toys.ops.align import following, lined_up, shared_collation
 from toys.ops.flow import Chunk, Flow, flow_of
 from toys.ops.stream import DatasetFlow
 from toys.ops.subset import Subset, take
@@ -56,7 +54,7 @@ def concatenate(parts: Sequence[Node], label: str = "concat") -> Node:
     check_depth(node.depth)
     hints = leftmost([part.hints for part in parts if part.hints])
     if hints and len(parts) > 1:
-        hints = {**after_row_change(hints, label), **_shared_collation(parts)}
+        hints = {**after_row_change(hints, label), **shared_collation(parts)}
         for name in () if node.schema.known else naming_columns(hints):
             owner = next(part for part in parts if part.hints.get(name) not in (None, {}))
             if owner is not parts[0]:
@@ -64,35 +62,6 @@ def concatenate(parts: Sequence[Node], label: str = "concat") -> Node:
     drawn = [part.lineage for part in parts]
     inputs = [each for d in drawn for each in (d.inputs if d.label == label else [d])]
     return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs))
-
-
-def _shared_collation(parts: Sequence[Node]) -> Hints:
-    given = [hint for part in parts if (hint := part.hints.get("collate_fn"))]
-    if not given:
-        return {}
-    schema = next((part.schema for part in parts if part.schema.known), None)
-    first = _resolved(given[0], schema)
-    is_shared = all(hint == given[0] or _resolved(hint, schema) == first for hint in given)
-    if not is_shared or (isinstance(given[0], ByPart) and len(given) < len(parts)):
-        return {"collate_fn": Lost("the parts of a concat hint different ones")}
-    if isinstance(given[0], Mapping) and any(isinstance(k, Moved) for hint in given for k in hint):
-        # One position may yet mean another name in each part.
-        return {"collate_fn": {key: hint[key] for hint in given for key in hint}}
-    return {"collate_fn": given[0]}
-
-
-def _resolved(hint: Any, schema: Schema | None) -> Any:
-    """A mapping by position, so that two ways of naming one column compare equal."""
-    if isinstance(hint, Mapping):
-        hint = {_as_given(key): collator for key, collator in hint.items()}
-    if schema and isinstance(hint, Mapping) and not any(isinstance(key, Moved) for key in hint):
-        with suppress(IndexError, ValueError):
-            return {schema.position(key): collator for key, collator in hint.items()}
-    return hint
-
-
-def _as_given(key: Any) -> Any:
-    return _as_given(key.key) if isinstance(key, Moved) and key.through == "concat" else key
 
 
 def concat_nodes(nodes: Sequence[Node]) -> Node:
@@ -287,6 +256,8 @@ def _are_unlike(blocks: Sequence[Block]) -> bool:
 
 class Chain(Flow):
     """Streams, one after another."""
+
+    has_many_sources = True
 
     def __init__(self, flows: Sequence[Flow]) -> None:
         self.flows: list[Flow] = [

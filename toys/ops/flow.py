@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar
 
-from toys.blocks import Block, Objects, join
+from toys.blocks import Block, Objects, Table, join, table_of
 from toys.core.align import lined_up_row
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
@@ -21,6 +21,7 @@ from toys.core.selections import as_index
 from toys.node import Convert, InMemory, Node, Reader, node_of
 from toys.node.scan import Scanner, each_row
 from toys.ops.align import reordered
+from toys.ops.subset import take
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 
@@ -32,11 +33,17 @@ class Chunk(NamedTuple):
     place: str
     """Where the rows came from, as a note for an error."""
 
+    def place_of(self, row: int) -> str:
+        """The place of a chunk that begins with this row of this one."""
+        return f"{self.place}, plus {row}" if row else self.place
+
 
 class Flow:
     """Rows that can only be read forwards. A subclass writes :meth:`produce`."""
 
     keeps_order = True
+    has_many_sources = False
+    """Whether chunks may differ in their columns. Operations keep those that are alike, alike."""
     _first_schema: Schema | None = None
 
     def __init__(self, label: str, head: Node, *sources: "Flow") -> None:
@@ -72,10 +79,11 @@ class Flow:
             try:
                 if not schema.known:
                     node = node.replace(first_schema=first)
-                elif schema.named and schema.names != first().names:
+                elif self.has_many_sources and schema.named and schema.names != first().names:
                     if schema.has_names_of(first()) or (schema.hides_names and not by_name):
                         node = reordered(node, first().columns)
-            except Exception as error:
+            except ValueError as error:
+                error.add_note("On a stream, select by name before any other operation.")
                 reraise(error, place)
             yield Chunk(node, place)
 
@@ -132,8 +140,9 @@ def evaluated(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             yield chunk
             continue
         for block in blocks_in(chunk, scanner):
-            node = node_of(block).replace(first_schema=chunk.node.describe)
-            yield Chunk(node, f"counting from row {block.rows[0]}, {chunk.place}")
+            in_order = table_of(block, chunk.node) if type(block) is Table else block
+            node = node_of(in_order).replace(first_schema=chunk.node.describe)
+            yield Chunk(node, chunk.place_of(block.rows.item(0)))
 
 
 def in_runs(chunks: Iterable[Chunk], size: int) -> Iterator[tuple[Chunk, range]]:
@@ -149,14 +158,14 @@ def in_runs(chunks: Iterable[Chunk], size: int) -> Iterator[tuple[Chunk, range]]
             held.append(_read(reader(), rows[:missing], chunk.place))
             rows, missing = rows[missing:], missing - held[-1].length
             if not missing:
-                yield Chunk(InMemory(join(held)), place), range(size)
+                yield Chunk(InMemory(join(held)), f"{place}, and on into what follows"), range(size)
                 held, missing = [], size
         whole = len(rows) - len(rows) % size
         if whole:
             yield chunk, rows[:whole]
         if rest := rows[whole:]:
             held, missing = [_read(reader(), rest, chunk.place)], size - len(rest)
-            place = f"counting from row {rest.start}, {chunk.place}"
+            place = chunk.place_of(rest.start)
     if held:
         yield Chunk(InMemory(join(held)), place), range(size - missing)
 
@@ -174,18 +183,30 @@ class EachChunk(Flow):
     def __init__(
         self, source: Flow, name: str, step: Callable[[Node], Node], by_name: bool, at_once: bool
     ) -> None:
-        super().__init__(f"{name}({source.label})", step(source.head()), source)
+        head = step(source.head())
+        super().__init__(f"{name}({source.label})", head, source)
         self.source, self.step, self.by_name, self.at_once = source, step, by_name, at_once
+        self.batch_size = head.batch_size
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        chunks = self.source.chunks(cursor, by_name=self.by_name)
-        for node, place in evaluated(chunks) if self.at_once else chunks:
+        asked = cursor._replace(batch_size=0) if self.at_once else cursor
+        chunks = self.source.chunks(asked, by_name=self.by_name)
+        if self.at_once:
+            chunks = evaluated(chunks)
+        elif self.batch_size:  # The function must get whole batches, wherever the tables end.
+            runs = in_runs(chunks, cursor.batch_size or self.batch_size)
+            first = self.source.first_schema
+            chunks = (
+                Chunk(take(each.node.replace(first_schema=first), rows), each.place_of(rows.start))
+                for each, rows in runs
+            )
+        for node, place in chunks:
             try:
-                node = self.step(node)
+                result = self.step(node)
             except Exception as error:
                 reraise(error, place)
-            if node.length:
-                yield Chunk(node, place)
+            if result.length:
+                yield Chunk(result, place + ", among the rows kept" * (result.length < node.length))
 
 
 def also_on_streams(

@@ -22,8 +22,16 @@ from toys.core.selections import Index
 class Function:
     """A function of the user's, and how to call it."""
 
-    def __init__(self, fn: Callable[..., Any], *, batched: bool = False, random: bool = False):
-        self.fn, self.batched, self.random = fn, batched, random
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        batched: bool = False,
+        most: int | None = None,
+        random: bool = False,
+    ) -> None:
+        """``most`` limits the rows in a batch. A ``random`` function takes a generator too."""
+        self.fn, self.batched, self.most, self.random = fn, batched, most, random
         self.name = getattr(fn, "__name__", type(fn).__name__)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from toys.blocks import Block, Objects
+from toys.blocks import Block, Objects, join
 from toys.blocks.infer import list_as_array
 from toys.collate.by_column import ByPart
 from toys.core.align import is_found_by, lined_up_row, locate
+from toys.core.checks import at_least
 from toys.core.hints import without_row_collator
 from toys.core.request import Request
 from toys.core.schema import UNKNOWN, Key, as_key, cells_of, schema_of
@@ -21,22 +22,33 @@ from toys.ops.flow import also_on_streams
 from toys.ops.function import Function, as_row, as_rows, check_function
 from toys.sources import adapt
 
+SCAN_BATCH = 256
+
 
 @also_on_streams()
 def map(
-    ds: Any, fn: Callable[[Any], Any], *, column: Key | None = None, batched: bool = False
+    ds: Any,
+    fn: Callable[[Any], Any],
+    *,
+    column: Key | None = None,
+    batched: bool = False,
+    batch_size: int | None = None,
 ) -> Node:
     """``fn(row)`` of each row, or with ``column`` the rows with ``fn(cell)`` in that column.
 
     A tuple or mapping that ``fn`` returns for a row makes several columns. A list or array makes
     one, unless the row was itself a list or array. As one column, a list of numbers reads back as
     an array. With ``batched=True``, ``fn`` gets and returns arrays with a leading batch axis.
+    A batch is the loader's, or 256 rows where there is no loader; ``batch_size`` limits both.
 
     >>> ds = toys.columns(text=["a b", "c"], stars=[4, 2])
     >>> toys.map(ds, str.split, column="text")[0]
     {'text': ['a', 'b'], 'stars': 4}
     """
-    return _mapped("map", ds, fn, column, batched=batched)
+    if batch_size is not None and not batched:
+        raise ValueError("batch_size only applies to a batched function. Pass batched=True too.")
+    most = None if batch_size is None else at_least(1, batch_size, "batch_size")
+    return _mapped("map", ds, fn, column, batched=batched, most=most)
 
 
 @also_on_streams()
@@ -55,7 +67,7 @@ def augment(
     return _mapped("augment", ds, fn, column, random=True)
 
 
-def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: bool) -> Node:
+def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) -> Node:
     check_function(operation, ds, fn)
     source, key = adapt(ds), None if column is None else as_key(column)
     if hasattr(fn, "on_block") and operation == "map":  # toys' transforms take cells, by the block.
@@ -112,6 +124,8 @@ class Map(Node):
         super().__init__(source.length, UNKNOWN, source)
         self.source, self.function, self.key, self.of_cells = source, function, key, of_cells
         self.augmented |= function.random
+        if function.batched:
+            self.batch_size = function.most or SCAN_BATCH
 
     def row(self, i: int) -> Any:
         if self.function.batched:
@@ -133,7 +147,12 @@ class Map(Node):
             if not len(rows):
                 return Objects([])
             if function.batched:
-                return self._batched(source(request), rows)
+                block, size = source(request), self.batch_size
+                if len(rows) <= size or not (request.is_scan or function.most):
+                    return self._batched(block, rows)
+                places = np.arange(len(rows))
+                parts = [places[a : a + size] for a in range(0, len(rows), size)]
+                return join([self._batched(block.take(part), rows[part]) for part in parts])
             block = source.gather(request)
             # Code that has yet to run must do so in turn with that of the other columns.
             if on_block and not deferred_in(block):

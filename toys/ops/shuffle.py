@@ -59,7 +59,7 @@ class Shuffled(Flow):
         rng = generator_for("buffer", self.seed, cursor.epoch, *cursor.shard, *cursor.worker)
         held: list[Block] = []
         count, scanner = 0, Scanner()
-        for chunk in self.source.chunks(cursor._replace(seed=self.seed)):
+        for chunk in self.source.chunks(cursor._replace(seed=self.seed, batch_size=0)):
             for block in blocks_in(chunk, scanner):
                 held.append(block)
                 if (count := count + block.length) > self.buffer:

@@ -1,11 +1,11 @@
 """``stream``: the rows of shards, and which of them fall to which reader."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from itertools import chain, islice
 from typing import Any
 
-from toys.blocks import Objects
+from toys.blocks import Block, Objects
 from toys.blocks.table import transposed
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
@@ -13,7 +13,7 @@ from toys.core.portable import ByValue
 from toys.core.randomness import generator_for
 from toys.core.schema import ARRAYS, Schema, schema_of
 from toys.core.trees import copied
-from toys.node import InMemory, Node, node_of
+from toys.node import Columns, Convert, InMemory, Node, node_of
 from toys.ops.flow import Chunk, Flow
 from toys.ops.subset import take
 from toys.sources import adapt, needs_view, recognise
@@ -72,6 +72,8 @@ def share_of(cursor: Cursor, shards: int) -> list[tuple[int, int, int]]:
 class Shards(Flow):
     """What ``read`` gives for each shard."""
 
+    has_many_sources = True
+
     def __init__(self, shards: Sequence[Any], read: Callable[[Any], Iterable[Any]]) -> None:
         super().__init__(f"stream({len(shards):,} shards)", adapt([]))
         self.shards, self.read = shards, read
@@ -80,7 +82,21 @@ class Shards(Flow):
         return {**vars(self), "read": ByValue(self.read)}
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        for k, start, step in share_of(cursor, len(self.shards)):
+        pieces = share_of(cursor, len(self.shards))
+        chunks = self._chunks(pieces)
+        if self._first_schema is None and not cursor.is_at_start:
+            if not (front := next(chunks, None)):
+                return
+            if not front.node.describe().named:
+                yield front
+            else:  # Two reads must not overlap, since a reader may reuse a buffer or a connection.
+                chunks.close()
+                self.first_schema()
+                chunks = self._chunks(pieces)
+        yield from chunks
+
+    def _chunks(self, pieces: list[tuple[int, int, int]]) -> Generator[Chunk, None, None]:
+        for k, start, step in pieces:
             name = f"shard {k} ({str(self.shards[k])[:200]})"
             stride = f" in steps of {step}" * (step > 1)
             rows: list[Any] = []
@@ -116,8 +132,21 @@ class Shards(Flow):
 def _every(tables: Iterable[Node], first: int, step: int) -> Iterator[Node]:
     for table in tables:
         if own := range(first, table.length, step):
-            yield take(table, own).replace(hints={})
+            yield take(table.beneath(_unsettled), own).replace(hints={})
         first += len(own) * step - table.length
+
+
+def _unsettled(table: Node) -> Node:
+    """A gap in one table cannot decide how a whole stream's column batches, so it has no say."""
+    if type(table) is Columns and any(each.schema.loose for each in table.children):
+        return Columns(table.schema, list(map(_unsettled, table.children)), table.length)
+    if table.schema.loose != "objects":
+        return table
+    return Convert(table, copied, _listed, schema=table.schema._replace(loose=""))
+
+
+def _listed(block: Block) -> Block:
+    return Objects(list(block))
 
 
 class DatasetFlow(Flow):

@@ -34,7 +34,13 @@ def write_dataset(writer: Writer, node: Node, workers: int, task: str, check: Ch
         rows = range(0)
         while rows.stop < node.length:
             share = -((rows.stop - node.length) // (workers or 1))  # So that all end together.
-            yield (rows := range(rows.stop, rows.stop + min(size, share, most)))
+            # What a batched function gives must depend on neither the clock nor the workers.
+            count = (
+                node.batch_size * max(1024 // node.batch_size, 1)
+                if node.batch_size
+                else min(size, share, most)
+            )
+            yield (rows := range(rows.stop, min(rows.stop + count, node.length)))
 
     if not node.length:
         writer.append(job(range(0))[0])
@@ -44,14 +50,13 @@ def write_dataset(writer: Writer, node: Node, workers: int, task: str, check: Ch
             writer.append(piece)
             advance(piece.length)
             growth = min(4, CHUNK_BYTES / (piece.nbytes + 1), CHUNK_SECONDS / (seconds + 1e-6))
-            # A batched function may take as long for one row as for many.
             least = min(16, CHUNK_BYTES * piece.length // (piece.nbytes + 1), 4 * piece.length)
             size = max(1, least, int(piece.length * growth))
 
 
 def _evaluate(node: Node, check: Check | None, rows: range) -> tuple[Piece, float]:
     began = time.perf_counter()
-    piece = of_rows(node.reader()(Request(as_index(rows)), keeping=True), node.schema)
+    piece = of_rows(node.reader()(Request(as_index(rows), is_scan=True), keeping=True), node.schema)
     if check:
         check(piece, rows.start)
     return piece, time.perf_counter() - began

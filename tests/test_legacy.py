@@ -61,3 +61,10 @@ def test_vocabularies_transforms_and_collators():
         vocab,
         labels,
     )
+
+
+def test_a_view_inside_an_old_estimator_says_what_to_do():
+    estimator = stored("regressor-validated")
+    with pytest.raises(ValueError, match="Compose it again"):
+        estimator.fit(release.FRAME, release.Y)
+    assert estimator.set_params(validation=0.25).fit(release.FRAME, release.Y).history_

@@ -3,7 +3,7 @@ from itertools import chain
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.test_distributed import torchrun
+from tests.loader.test_ranks import torchrun
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

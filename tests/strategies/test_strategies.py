@@ -262,7 +262,7 @@ def test_only_the_strategies_need_hypothesis():
 
 def test_the_example():
     runpy.run_path(
-        str(Path(__file__).parents[1] / "examples/test_estimator.py"), run_name="__main__"
+        str(Path(__file__).parents[2] / "examples/test_estimator.py"), run_name="__main__"
     )
 
 

@@ -1,5 +1,3 @@
-import pickle
-import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -7,80 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader
 
 import toys
-from tests.support import Foreign, assert_identical, generator_states, plain
-
-
-def test_seeded_orders_are_pinned():
-    before = generator_states()
-    assert list(toys.shuffle(range(8))) == [5, 1, 6, 4, 7, 2, 3, 0]
-    assert list(toys.mix("abc", "XY")) == ["a", "X", "b", "c", "Y"]
-    assert [list(part) for part in toys.split(range(6), [4, 2])] == [[5, 3, 0, 4], [1, 2]]
-    assert list(toys.shuffle(range(8), seed=1)) != list(toys.shuffle(range(8)))
-    assert generator_states() == before
-
-
-def test_repeat_and_windows_copy_nothing():
-    X = np.zeros((100_000, 4))
-    tracemalloc.start()
-    ds = toys.repeat(toys.windows(toys.columns(X), 100), 10**9)[5::7]
-    assert toys.shape(ds) == ((100, 4),)
-    assert tracemalloc.get_traced_memory()[1] < 100_000
-    tracemalloc.stop()
-    next(iter(toys.batches(ds, 2)))
-    assert len(pickle.dumps(ds)) < 1.1 * X.nbytes
-    assert len(toys.repeat(X, 0)) == len(toys.repeat([], 3)) == 0
-
-
-@pytest.mark.parametrize(("size", "step"), [(1, 1), (3, 1), (3, 2), (2, 5), (7, 1), (8, 1)])
-@pytest.mark.parametrize(
-    "make",
-    [
-        toys.columns,
-        lambda X, y: toys.columns(torch.from_numpy(X), y.tolist()),
-        lambda X, y: toys.columns(X[::-1], y[::-1])[::-1],
-        lambda X, y: toys.concat(toys.columns(X[:3], y[:3]), toys.columns(X, y)[[3, 4, 5, 6]]),
-        lambda X, y: toys.columns(Foreign(X), y.astype(str).tolist()),
-        lambda X, y: Foreign(zip(X, y, strict=True)),
-    ],
-)
-def test_windows(make, size, step):
-    source = make(np.arange(14.0).reshape(7, 2), np.arange(7))
-    rows = plain([source[i] for i in range(7)])
-    starts = range(0, 7 - size + 1, step)
-    expected = [[[row[j] for row in rows[i : i + size]] for j in (0, 1)] for i in starts]
-    ds = toys.windows(source, size, step=step)
-    assert plain(list(ds)) == expected
-    if expected:
-        assert toys.shape(ds) == ((size, 2), (size,))
-        batch = plain(next(iter(toys.batches(ds, 9))))
-        assert plain(list(zip(*batch, strict=True))) == expected
-        features = toys.select(ds, 0)
-        assert_identical(list(toys.batches(features, 2)), list(DataLoader(features, 2)))
-
-
-@pytest.mark.parametrize("empty_at", range(3))
-def test_mix_without_weights_has_every_row_once(empty_at):
-    parts = [[5], [6, 7, 8]]
-    parts.insert(empty_at, [])
-    mixed = list(toys.mix(*parts))
-    assert sorted(mixed) == [5, 6, 7, 8] and [x for x in mixed if x > 5] == [6, 7, 8]
-
-
-@given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 5)), min_size=1), st.integers(0, 60))
-def test_mix_with_weights(parts, length):
-    sizes, weights = zip(*parts, (3, 1), strict=True)
-    datasets = [[(k, i) for i in range(size)] for k, size in enumerate(sizes)]
-    mixed = list(toys.mix(*datasets, weights=weights, length=length))
-    assert len(mixed) == length
-    for k, (size, weight) in enumerate(zip(sizes, weights, strict=True)):
-        own = [row for row in mixed if row[0] == k]
-        assert abs(len(own) - length * weight / sum(weights)) < 1
-        passes = [own[a : a + size] for a in range(0, len(own), size)]
-        assert all(len(set(each)) == len(each) for each in passes)
-
 
 labels = st.lists(st.integers(0, 4), min_size=1, max_size=60)
 shares = st.lists(st.integers(1, 9), min_size=1, max_size=4).map(lambda w: np.divide(w, sum(w)))
@@ -167,15 +93,6 @@ def test_a_split_without_reuse_is_allowed():
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
-
-
-def test_a_hinted_sampler_is_lost_with_the_row_numbers():
-    ds = toys.hint(range(4), sampler=[0], batch_size=2)
-    for view in (toys.shuffle(ds), toys.repeat(ds, 2), toys.windows(ds, 2), toys.mix(ds)):
-        assert view.hints["batch_size"] == 2
-        with pytest.raises(ValueError, match="sampler"):
-            toys.batches(view)
-    assert plain(list(toys.batches(toys.map(ds, float)))) == [[0]]
 
 
 def test_shuffling_first_does_not_hide_a_leak():

@@ -4,6 +4,8 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -177,3 +179,85 @@ def test_read_may_give_a_frame_or_a_dict_of_columns(tmp_path):
 def test_named_rows_after_an_empty_stream():
     frame = pd.DataFrame({"x": [1], "y": [2]})
     assert list(toys.concat(toys.stream([], list), frame, frame[["y", "x"]])) == [(1, 2), (1, 2)]
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table, pl.DataFrame])
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}], ids=str)
+def test_frames_line_up_by_name(make, options):
+    shards = [make({"a": [1, 2], "b": [10, 20]}), make({"b": [30, 40], "a": [3, 4]})]
+    rows = toys.stream([0, 1], shards.__getitem__)
+    assert list(rows) == [(1, 10), (2, 20), (3, 30), (4, 40)]
+    for each in rows, toys.shuffle(rows, buffer=3):
+        assert sorted(values(a for a, _ in toys.batches(each, 3, **options))) == [1, 2, 3, 4]
+
+
+def test_other_headers_are_refused_until_the_shared_ones_are_selected():
+    shards = [pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"c": [3], "a": [4]})]
+    rows = toys.stream([0, 1], shards.__getitem__)
+    for each in rows, toys.select(rows, 0), toys.flatten(rows):
+        with pytest.raises(ValueError, match=r"toys\.select") as caught:
+            list(toys.batches(each))
+        assert "shard 1" in told(caught.value)
+    assert list(toys.select(rows, "a")) == [(1,), (4,)]
+
+
+def test_a_reader_may_yield_frames(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x\n" + "".join(f"{i}\n" for i in range(10)))
+    rows = toys.stream([path], lambda path: pd.read_csv(path, chunksize=4))
+    assert list(rows) == [(i,) for i in range(10)]
+    ranks = [values(x for (x,) in toys.batches(rows, 2, shard=(k, 3))) for k in range(3)]
+    assert ranks == [[0, 3, 6, 9], [1, 4, 7], [2, 5, 8]]
+
+
+def test_a_row_is_computed_once_however_it_is_read():
+    calls = []
+    rows = toys.stream([300], lambda n: {"x": np.arange(n)})
+    rows = toys.augment(rows, lambda x, rng: calls.append(x) or rng.random(), column="x")
+    rows = toys.shuffle(toys.filter(rows, lambda x: x > 0.5, column="x"), buffer=20)
+    kept = torch.cat([batch["x"] for batch in toys.batches(rows, 7)])
+    assert calls == list(range(300)) and len(kept) > 100 and kept.min() > 0.5
+
+
+def test_a_buffer_mixes_rows_across_shards():
+    rows = toys.stream(range(40), lambda k: {"shard": np.full(100, k)})
+    batches = toys.batches(toys.shuffle(rows, buffer=1000), 100)
+    assert np.mean([len(batch["shard"].unique()) for batch in batches]) > 10
+
+
+@pytest.mark.parametrize("options", [{"shard": (1, 3)}, {"num_workers": 2}], ids=str)
+def test_two_reads_never_overlap(options):
+    buffer = np.zeros(3, int)
+
+    def read(k):
+        buffer[:] = np.arange(3) + 3 * k
+        return {"x": buffer}
+
+    rows = toys.stream(range(3), read)
+    for each in rows, toys.shuffle(rows, buffer=2):
+        found = sorted(values(batch["x"] for batch in toys.batches(each, 2, **options)))
+        assert found == ([3, 4, 5] if "shard" in options else list(range(9)))
+
+
+def test_a_gap_that_was_filtered_out_leaves_no_trace():
+    shards = [pa.table({"x": [1, 2, 3]}), pa.table({"x": [4, None, 5, 6]})]
+    rows = toys.filter(toys.stream([0, 1], shards.__getitem__), lambda x: x is not None, column=0)
+    assert values(x for (x,) in toys.batches(rows, 2)) == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("read", [range, np.arange])
+def test_a_batched_function_gets_whole_batches(read):
+    sizes = []
+    rows = toys.shuffle(toys.stream([700, 333, 1], read), buffer=100)
+    rows = toys.map(rows, lambda x: sizes.append(len(x)) or x, batched=True)
+    assert len(values(toys.batches(rows, 300))) == 1034 and sizes == [300, 300, 300, 134]
+    sizes.clear()
+    assert len(values(toys.batches(toys.filter(rows, bool), 300))) == 1031
+    assert sizes == [256] * 4 + [10]
+
+
+def test_a_collate_fn_can_index_a_frames_rows_by_name():
+    rows = toys.stream([2, 1], lambda n: pd.DataFrame({"x": range(n)}))
+    assert list(toys.batches(rows, 2, collate_fn=lambda r: [row["x"] for row in r])) == [
+        [0, 1],
+        [0],
+    ]

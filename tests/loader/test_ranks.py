@@ -18,7 +18,7 @@ def torchrun(script, ranks, folder):
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command += [Path(__file__).parent / "scripts" / script, folder]
+    command += [Path(__file__).parents[1] / "scripts" / script, folder]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)

@@ -1,6 +1,4 @@
 import pickle
-import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -9,17 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import toys
-from tests.support import Foreign, assert_identical, plain, seed_all, told
-from toys.core import progress
-
-
-def load(ds, size=9, **arguments):
-    return plain(list(toys.batches(ds, size, **arguments)))
-
-
-def sources(rows):
-    """The same rows with a known form, and with one that only a read can tell."""
-    return [toys.columns(*zip(*rows, strict=True)), Foreign(rows), toys.zip(Foreign(rows))]
+from tests.support import Foreign, assert_identical, load, plain, seed_all, sources, told
 
 
 @pytest.mark.parametrize(
@@ -159,42 +147,6 @@ def test_lambdas_reach_spawned_workers():
     assert load(ds, num_workers=1, multiprocessing_context="spawn") == [5]
 
 
-@pytest.mark.parametrize("source", sources([(1, "a"), (2, "b"), (3, "c")]))
-def test_filter(source):
-    odd = [(1, "a"), (3, "c")]
-    for batched in (False, True):
-        assert list(toys.filter(source, lambda row: row[0] % 2 == 1, batched=batched)) == odd
-        assert list(toys.filter(source, lambda s: s != "b", column=1, batched=batched)) == odd
-    assert len(toys.filter(toys.filter(source, lambda row: False), bool)) == 0
-    with pytest.raises(ValueError, match="one boolean for each row"):
-        toys.filter(source, lambda x: x, column=0, batched=True)
-
-
-def test_filter_runs_once_and_reads_one_column():
-    photos, calls = Foreign(range(3)), []
-    ds = toys.filter(toys.columns(photos, [0, 1, 1]), lambda y: calls.append(y) or y, column=1)
-    assert photos.asked == [] and list(ds) == [(1, 1), (2, 1)] and calls == [0, 1, 1]
-
-
-def test_lengths():
-    cells = [[1, 2, 3], [], [4]]
-    for ds in (toys.columns(cells), Foreign([(cell,) for cell in cells]), ["abc", "", "é"]):
-        assert toys.lengths(ds).tolist() == [3, 0, 1]
-    assert toys.lengths(toys.columns(y=[0] * 3, x=cells)[::-1], "x").tolist() == [1, 0, 3]
-    assert toys.lengths(toys.columns(np.ones((2, 7, 3)))).tolist() == [7, 7]
-    for bare in ([["ab", "c"], ["d"]], [1, 2]):
-        with pytest.raises((TypeError, ValueError), match=r"toys\.columns"):
-            toys.lengths(bare)
-
-
-@pytest.mark.parametrize(("terminal", "delay", "shown"), [(1, 0.01, 1), (0, 0.01, 0), (1, 0, 0)])
-def test_a_bar_shows_for_slow_scans_on_a_terminal(terminal, delay, shown, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "PATIENCE", 0.1)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
-    toys.shape(toys.map(range(20), lambda x: time.sleep(delay) if delay else x))
-    assert ("shape" in capsys.readouterr().err) == shown
-
-
 @pytest.mark.parametrize("batched", [False, True])
 def test_a_function_can_index_a_frames_rows_by_name(batched):
     xy, yx = pd.DataFrame({"x": [1, 2], "y": [3, 4]}), pd.DataFrame({"y": [6], "x": [5]})
@@ -215,3 +167,13 @@ def test_a_batched_function_gets_tensors_of_any_lengths_as_tensors():
 def test_named_tuples_of_several_widths_batch_inside_a_zip():
     uneven = toys.map(toys.zip(toys.columns(x=[1, 2]), [(3,), ()]), abs, column=0)
     assert plain(list(toys.batches(toys.zip(uneven, [5, 6])))) == [[[1], [3], [5]], [[2], [6]]]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("given", "size"), [(None, 256), (100, 100)])
+def test_outside_a_loader_a_batch_has_one_size(given, size, workers):
+    ds = toys.map(range(3000), lambda x: x * 0 + len(x), batched=True, batch_size=given)
+    expected = [size] * (3000 - 3000 % size) + [3000 % size] * (3000 % size)
+    assert list(toys.cache(ds, num_workers=workers)) == list(ds) == expected
+    assert toys.arrays(ds)[0].tolist() == expected
+    assert set(load(ds, 300)[0]) == {given or 300}

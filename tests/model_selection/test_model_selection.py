@@ -207,5 +207,5 @@ def test_on_a_local_dask_cluster():
 
 @pytest.mark.parametrize(("name", "least"), [("diabetes", 0.3), ("digits", 0.95), ("forest", 0.9)])
 def test_examples(name, least):
-    main = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))["main"]
+    main = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["main"]
     assert main() > least

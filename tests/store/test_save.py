@@ -30,7 +30,7 @@ from torch.utils.data import DataLoader, IterableDataset
 import toys
 from tests.support import Failing, Foreign, assert_identical, told
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 FIXTURE = ROOT / "tests" / "fixtures" / "store-v1"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, /proc and rlimits")
 
