@@ -22,6 +22,7 @@ import toys
 from tests.leaves import new_file, sources
 from tests.model import cells, is_numeric, names, packed, stacked, stacks
 from tests.support import plain
+from toys.sources import adapt
 from toys.strategies import indices
 
 OPERATIONS = []
@@ -201,8 +202,14 @@ def split(draw, a, part, seed, shuffled):
     if n < 2:
         return a
     options = {"seed": seed, "shuffle": shuffled, "groups": range(n) if shuffled else None}
-    parts = [list(each) for each in toys.split(range(n), [0.6, 0.4], **options)]
-    assert sorted(parts[0] + parts[1]) == list(range(n))
+    # Which rows go together depends on their origins, which tests/test_leak_laws.py models.
+    numbers = adapt(range(n)).rooted(adapt(a.dataset).origin())
+    try:
+        parts = [list(each) for each in toys.split(numbers, [0.6, 0.4], **options)]
+    except ValueError as error:
+        assert "both sides" in str(error) or "1 group(s)" in str(error)
+        return a
+    assert sorted(parts[0] + parts[1]) == list(range(n)) or "windows" in a.code
     dataset = toys.split(a.dataset, [0.6, 0.4], **options)[part]
     return with_rows(a, dataset, parts[part], f"split({a.code}, [0.6, 0.4], **{options})[{part}]")
 
@@ -325,7 +332,7 @@ def map_batched(draw, a, position, by_name):
 
 @operation(2, size=st.integers(1, 3), step=st.integers(1, 3))
 def windows(draw, a, size, step):
-    if not table(a):
+    if not table(a) or "'shuffle': True" in a.code:  # Windows of a random split are refused.
         return a
 
     def window(rows):

@@ -32,6 +32,9 @@ class LostRows(Node):
     def __init__(self, *arguments: Any) -> None:
         pass
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
     def __setstate__(self, state: Any) -> None:
         pass
 

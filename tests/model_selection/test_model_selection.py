@@ -52,13 +52,11 @@ def test_folds_by_class_and_group():
             assert len(test) and not set(toys.arrays(train)[1]) & set(toys.arrays(test)[1])
 
 
-def test_folds_that_would_leak_are_refused():
-    twice = toys.repeat(toys.columns(X, Y), 2)
-    with pytest.raises(ValueError, match="both sides"):
-        folds(twice)
+def test_folds_keep_copies_together():
+    twice = toys.repeat(toys.columns(np.arange(100), Y), 2)
     for cv in (5, SHUFFLED, model_selection.ShuffleSplit()):
-        with pytest.raises(ValueError, match="both sides"):
-            cross_validate(LeastSquares(), twice, cv=cv)
+        for train, test in folds(twice, cv):
+            assert len(test) and not set(toys.arrays(train)[0]) & set(toys.arrays(test)[0])
     assert len(list(folds(twice, groups=np.tile(np.arange(100), 2)))) == 5
 
 

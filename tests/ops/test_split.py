@@ -55,16 +55,9 @@ def test_missing_labels_are_one_group():
         assert len({0, 1, 3} & set(part)) in (0, 3)
 
 
-@pytest.mark.parametrize(
-    ("ds", "cause"),
-    [
-        (toys.windows(range(9), 2), "windows"),
-        (toys.zip(toys.repeat(range(4), 2)[::-1]), "repeat"),
-        (toys.concat(toys.mix([1], range(7), weights=[1, 1])), "mix"),
-    ],
-)
-def test_a_leaking_split_is_refused(ds, cause):
-    with pytest.raises(ValueError, match=f"after {cause} .* both sides"):
+def test_a_random_split_of_overlapping_windows_is_refused():
+    ds = toys.windows(range(9), 2)
+    with pytest.raises(ValueError, match=r"after windows .* both sides"):
         toys.split(ds, 0.5)
     assert len(toys.split(ds, 0.5, groups=np.arange(8) // 4)) == 2
     assert len(toys.split(ds, 0.5, shuffle=False)) == 2

@@ -202,7 +202,7 @@ def test_frames(make):
 def test_odd_headers():
     frame = pd.DataFrame([[1, 2, 3]], columns=[1, 0, 1])
     assert toys.names(frame) == (1, 0, 1)
-    assert toys.select(frame, 0, -1)[0] == (1, 3)
+    assert toys.select(frame, -3, -1)[0] == (1, 3)
     assert list(toys.subset(frame[[]], [0])) == [()]
     pairs = pd.MultiIndex.from_tuples([("a", 1)], names=["k", "n"])
     assert toys.select(pairs, "n", "k")[0] == (1, "a")

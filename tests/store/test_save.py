@@ -266,8 +266,8 @@ def test_each_truncated_or_missing_file_fails_at_load(path):
 
 
 def test_a_newer_version_is_refused(store):
-    edit(store, lambda manifest: manifest.update(version=2))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade toys"):
+    edit(store, lambda manifest: manifest.update(version=3))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade toys"):
         toys.load(store)
 
 

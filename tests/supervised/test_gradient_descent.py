@@ -233,8 +233,9 @@ def test_early_stopping_restores_the_best_weights():
 def test_validation_rows_are_not_trained_on():
     ds = toys.columns(np.arange(100.0), np.zeros(100))
     assert len({row for batch in seen(ds, validation=0.25) for row in batch}) == 75
+    assert len({row for batch in seen(toys.repeat(ds, 2), validation=0.25) for row in batch}) == 75
     with pytest.raises(ValueError, match="both sides"):
-        seen(toys.repeat(ds, 2), validation=0.25)
+        seen(toys.windows(ds, 2), validation=0.25)
     with pytest.raises(ValueError, match="no rows to validate on"):
         seen(ds, validation=0.001)
 

@@ -85,7 +85,11 @@ class Dense(Block):
     @property
     def schema(self) -> Schema:
         shape = tuple(self.data.shape)
-        return UNKNOWN if len(shape) == 1 and self.holds("O") else array_schema(shape[1:])
+        return (
+            UNKNOWN
+            if len(shape) == 1 and self.holds("O")
+            else array_schema(shape[1:], self.data.dtype)
+        )
 
     @property
     def nbytes(self) -> int:
@@ -167,7 +171,7 @@ class Sparse(Dense):
 
     @property
     def schema(self) -> Schema:
-        return array_schema(self.whole.shape[1:])
+        return array_schema(self.whole.shape[1:], self.whole.dtype)
 
     @property
     def nbytes(self) -> int:

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks.base import Block
-from toys.blocks.dense import Dense
-from toys.blocks.infer import NUMBERS, block_of, numbers
+from toys.blocks.dense import Dense, exact_dtype
+from toys.blocks.infer import NUMBERS, block_of, numbers, unmasked
 from toys.core.shapes import is_image
 from toys.core.trees import copied
 
@@ -47,16 +47,27 @@ def to_batch(block: Block) -> Any:
     if isinstance(block, Dense) and block.schema.known:
         return block.array
     cells = list(block)
-    if set(map(type, cells)) != {torch.Tensor}:
+    kinds = set(map(type, cells))
+    if len(kinds) != 1 or not isinstance(cells[0], torch.Tensor):
         return to_numpy(block)
-    is_even = len({cell.shape for cell in cells}) == 1
-    return torch.stack(cells) if is_even else objects(copied(cells))
+    if len({cell.shape for cell in cells}) > 1 or any(vars(c) != vars(cells[0]) for c in cells):
+        return objects(copied(cells))
+    return of_class(torch.stack(cells), cells[0])
+
+
+def of_class(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """A tensor of another's subclass, which indexing and stacking drop for torchvision's."""
+    if type(tensor) is type(like) or type(like) is torch.nn.Parameter:
+        return tensor
+    result = tensor.as_subclass(type(like))
+    vars(result).update(vars(like))
+    return result
 
 
 def _plain(cell: Any) -> Any:
     if isinstance(cell, torch.Tensor):
         return tensor_to_numpy(cell)
-    return np.array(cell) if is_image(cell) else cell
+    return np.array(cell) if is_image(cell) else unmasked(cell)
 
 
 def objects(cells: Sequence[Any]) -> NDArray[Any]:
@@ -69,6 +80,7 @@ def concatenated(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Join what :func:`to_numpy` gave for several blocks of one column."""
     if len(arrays) == 1:
         return arrays[0]
-    if len({(array.shape[1:], array.dtype.kind in NUMBERS) for array in arrays}) == 1:
+    is_alike = len({(array.shape[1:], array.dtype.kind in NUMBERS) for array in arrays}) == 1
+    if is_alike and (arrays[0].dtype.kind not in NUMBERS or exact_dtype(arrays) is not None):
         return np.concatenate(arrays)
     return objects([cell for array in arrays for cell in array])

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks.base import Block, Cells
-from toys.blocks.dense import Dense, numpy_alias
+from toys.blocks.dense import Dense, exact_dtype, numpy_alias
 from toys.blocks.objects import Objects
 from toys.blocks.ragged import Ragged
 from toys.blocks.text import Text
@@ -20,19 +20,24 @@ PYTHON_NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.floa
 NUMBERS = "biufc"
 """The kinds of NumPy dtype that are numbers."""
 
+_MASKED = {np.ma.MaskedArray, type(np.ma.masked)}
 _DTYPE, _SHAPE = attrgetter("dtype"), attrgetter("shape")
 
 
 def block_of(values: Sequence[Any], *, lists: bool = False, kinds: str = NUMBERS) -> Block:
     """The most compact block that reads back these values, each with its own type and dtype.
 
-    With ``lists``, lists and tuples of numbers read back as arrays. NumPy's arrays and scalars are
-    packed if their dtype is of one of the ``kinds``.
+    With ``lists``, lists and tuples of numbers read back as arrays, and numbers of several types
+    in one that holds them all. NumPy's arrays and scalars are packed if their dtype is of one of
+    the ``kinds``.
     """
     types = set(map(type, values))
     block = None
     if lists and types and types <= {list, tuple}:
         block = _of_lists(values)
+    elif lists and len(types) > 1 and all(issubclass(t, int | float | np.number) for t in types):
+        array = numbers(values)
+        return Objects(values, "objects") if array is None else Dense(array, "python")
     elif len(types) == 1:
         block = _of_one_type(values, types.pop(), kinds)
     if block is None and lists and list in types:  # Some lists may be numbers all the same.
@@ -106,7 +111,7 @@ def numbers(items: Sequence[Any]) -> NDArray[Any] | None:
             issubclass(t, int | float | list | tuple | np.generic | np.ndarray) for t in types
         ):
             return None
-        array = np.array(items)
+        array = np.array(list(map(unmasked, items)) if types & _MASKED else items)
     except (ValueError, OverflowError):
         return None
     if array.dtype.kind not in NUMBERS:
@@ -115,6 +120,16 @@ def numbers(items: Sequence[Any]) -> NDArray[Any] | None:
         exact = np.array(items, object)  # Large integers may have been rounded.
         return array if ((exact == array) | np.isnan(array)).all() else None
     return array
+
+
+def unmasked(value: Any) -> Any:
+    """A masked array with NaN, NaT or None in its gaps. ``np.asarray`` would uncover them."""
+    if not np.ma.is_masked(value):
+        return value
+    if value.dtype.kind in "fcmM":
+        return value.filled(np.nan if value.dtype.kind in "fc" else "NaT")
+    is_exact = value.dtype.kind in "biu" and exact_dtype([value.data, np.empty(0)]) is not None
+    return np.where(value.mask, np.nan if is_exact else None, value.data)
 
 
 def list_as_array(cell: Any) -> Any:

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks.base import Block, Cells
+from toys.core.schema import Meaning, Schema, number_dtype
 from toys.core.selections import Index, offsets_of
 
 
@@ -44,6 +45,10 @@ class Ragged(Block):
         shapes = np.full((len(lengths), items.ndim), items.shape, np.intp)
         shapes[:, 0] = lengths
         return cls.packed(items.reshape(-1), shapes, cells)
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(meaning=Meaning(number_dtype(self.dtype)))
 
     @property
     def nbytes(self) -> int:

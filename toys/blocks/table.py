@@ -43,7 +43,7 @@ class Table(Block):
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Block | None:
-        if any(block.schema != blocks[0].schema for block in blocks):
+        if any(block.schema[:2] != blocks[0].schema[:2] for block in blocks):  # The columns.
             return None
         parts = [join(each) for each in zip(*[block.parts for block in blocks], strict=True)]
         return blocks[0].like(parts, sum(block.length for block in blocks))

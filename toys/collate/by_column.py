@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toys.blocks import Block, Objects, table_of
-from toys.collate.base import CollateFn, Collator, on_block
+from toys.collate.base import CollateFn, Collator, check_filled, on_block
 from toys.collate.default import DEFAULT, stack_table
+from toys.collate.plain import Tuple
 from toys.core.align import Described, locate
 from toys.core.hints import Moved, positions_of
 from toys.core.pickling import kept_as
@@ -78,6 +79,18 @@ class ByPart(Collator):
         ]
 
 
+@dataclass
+class InOrder(Collator):
+    """A collator that goes by position, given named columns in the order of the first row."""
+
+    collator: Collator
+    source: Described
+
+    def collate(self, block: Block) -> Any:
+        check_filled(block)
+        return self.collator.collate(table_of(block, self.source))
+
+
 def _entries(collator: CollateFn | None, result: Any, container: type | None) -> Any:
     """What one part's result adds to the batch: its columns, if it is made of columns."""
     if container is dict and isinstance(result, Mapping):
@@ -96,6 +109,8 @@ def as_collator(collate_fn: Any, source: Described | None) -> CollateFn:
         return DEFAULT
     if isinstance(collate_fn, Mapping):
         return ByColumn(collate_fn, source) if collate_fn else DEFAULT
+    if isinstance(collate_fn, Tuple) and source and not source.schema.known:
+        return InOrder(collate_fn, source)
     if not callable(collate_fn):
         raise TypeError(
             "collate_fn must be a function of a list of rows, or a mapping {column: collator}, "
@@ -106,6 +121,8 @@ def as_collator(collate_fn: Any, source: Described | None) -> CollateFn:
 
 def by_position(collate_fn: Any, schema: Schema | None = None) -> Any:
     """A ``collate_fn`` that means the same without the data, and once the names are gone."""
+    if isinstance(collate_fn, InOrder):
+        return collate_fn.collator
     if isinstance(collate_fn, ByPart):
         return ByPart([by_position(each) for each in collate_fn.collators])
     if isinstance(collate_fn, ByColumn) and collate_fn.source:

@@ -9,7 +9,7 @@ import torch
 from toys.blocks import Block, Dense, Objects, Ragged, Table, block_of, table_of
 from toys.blocks.dense import TENSOR_CODES, numpy_alias, to_tensor
 from toys.blocks.export import tensor_to_numpy
-from toys.blocks.infer import numbers
+from toys.blocks.infer import numbers, unmasked
 from toys.collate.base import check_filled
 from toys.core.errors import BatchError
 from toys.core.schema import ARRAYS
@@ -85,7 +85,7 @@ def _holds_numbers(cell: Any) -> bool:
 
 
 def as_array(cell: Any, place: int) -> Any:
-    array: Any = cell
+    array: Any = unmasked(cell)
     if isinstance(cell, list | tuple | range):
         items: list[Any] = list(cell)
         is_tensors = set(map(type, items)) == {torch.Tensor}
@@ -126,6 +126,8 @@ def _made_alike(cells: list[Any]) -> list[Any]:
     common = cells[filled[0]].dtype
     for k in filled:
         common = torch.promote_types(common, cells[k].dtype)
+    if common.is_floating_point and any(is_integer(cells[k].dtype) for k in filled):
+        common = torch.float64  # torch would round the integers.
     return [cell.to(device, common) for cell in cells]
 
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from numbers import Number
 from typing import Any, NoReturn
 
@@ -14,7 +15,8 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from toys.blocks import Block, Dense, Objects, Ragged, Table, block_of, table_of
 from toys.blocks.dense import TENSOR_CODES, to_tensor
-from toys.blocks.infer import PYTHON_NUMBERS
+from toys.blocks.export import tensor_to_numpy
+from toys.blocks.infer import PYTHON_NUMBERS, numbers, unmasked
 from toys.blocks.table import transposed
 from toys.collate.base import Collator, Unread, check_filled
 from toys.core.errors import BatchError
@@ -34,7 +36,12 @@ _PACKED = {np.ndarray, *PYTHON_NUMBERS, *(np.dtype(code).type for code in TENSOR
 
 @dataclass(frozen=True)
 class Default(Collator):
-    """Equal to torch's ``default_collate`` wherever that works."""
+    """Equal to torch's ``default_collate`` wherever that works, and changes no value.
+
+    Unless ``as_torch``, a cell that is a list of strings stays whole. torch would transpose them.
+    """
+
+    as_torch: bool = False
 
     def __call__(self, cells: Sequence[Any]) -> Any:
         # A foreign __getitems__ may return anything.
@@ -44,10 +51,14 @@ class Default(Collator):
 
     def collate(self, block: Block) -> Any:
         check_filled(block)
-        return default_collate(list(block)) if torch_is_overridden() else stack(block)
+        return (
+            default_collate(list(block))
+            if torch_is_overridden()
+            else stack(block, list, self.as_torch)
+        )
 
 
-DEFAULT = Default()
+DEFAULT, AS_TORCH = Default(), Default(as_torch=True)
 
 
 def torch_is_overridden() -> bool:
@@ -62,37 +73,41 @@ def _registered() -> tuple[Any, ...]:
     return tuple(kind for kind, fn in default_collate_fn_map.items() if _STOCK.get(kind) is not fn)
 
 
-def stack(block: Block, strings: type = list) -> Any:
+def stack(block: Block, strings: type = list, as_torch: bool = False) -> Any:
     """Collate a block. As in torch, the row around a column of strings decides their container."""
     if isinstance(block, Objects):
         if block.loose:
             return (strings if block.loose == "text" else list)(block)
-        return _stack_cells(block.data, strings)
+        return _stack_cells(block.data, strings, as_torch)
     if isinstance(block, Dense):
         data = block.data
         if type(data) is not np.ndarray:
             return data.contiguous()
         if data.dtype.char in TENSOR_CODES:
             return to_tensor(np.ascontiguousarray(data))
-        return list(block) if block.holds("mM") else _stack_cells(list(block), strings)
+        return list(block) if block.holds("mM") else _stack_cells(list(block), strings, as_torch)
     if isinstance(block, Table):
-        return stack_table(table_of(block))
+        return stack_table(table_of(block), None, as_torch)
     if isinstance(block, Ragged) and block.cells != "python":
         differs = (block.shapes != block.shapes[0]).any(axis=1)
         if differs.any():
             raise ragged(block.shapes.tolist(), int(differs.argmax()))
         return to_tensor(block.compact().reshape(block.length, *block.shapes[0]))
-    return _stack_cells(list(block), strings)
+    return _stack_cells(list(block), strings, as_torch)
 
 
-def stack_table(table: Table, own: Mapping[int, Callable[[Block], Any]] | None = None) -> Any:
+def stack_table(
+    table: Table, own: Mapping[int, Callable[[Block], Any]] | None = None, as_torch: bool = False
+) -> Any:
     """Collate each column, by its ``own`` function if it has one."""
     schema, container = table.schema, table.schema.container
     strings = list if container is dict or container is object else tuple
     batch: list[Any] = []
     try:
         for j, column in enumerate(table.parts):
-            batch.append(own[j](column) if own and j in own else stack(column, strings))
+            batch.append(
+                own[j](column) if own and j in own else stack_column(column, strings, as_torch)
+            )
     except BatchError as error:
         error.within(schema.label(j), j if schema.names[j] is None else schema.names[j])
         raise
@@ -102,13 +117,23 @@ def stack_table(table: Table, own: Mapping[int, Callable[[Block], Any]] | None =
     return batch if container is tuple or container is np.ndarray else schema.pack(batch)
 
 
-def _stack_cells(cells: Any, strings: type) -> Any:
+def stack_column(cells: Block, strings: type, as_torch: bool) -> Any:
+    if not as_torch and isinstance(cells, Objects) and type(cells.data[0]) is list:
+        first = (
+            next(filter(None, cells.data), None) if set(map(type, cells.data)) == {list} else None
+        )
+        if first and set(map(type, first)) == {str}:
+            return list(cells.own_values())
+    return stack(cells, strings, as_torch)
+
+
+def _stack_cells(cells: Any, strings: type, as_torch: bool = False) -> Any:
     first = cells[0]
     kind = type(first)
     if isinstance(first, (str, bytes)):
         return strings(cells)
     if kind is tuple or kind is dict or kind is list:
-        return stack_table(transposed(cells))
+        return stack_table(transposed(cells), None, as_torch)
     if kind in ARRAYS and get_worker_info() and (batch := _stack_in_worker(cells)) is not None:
         return batch
     if kind in _PACKED and type(block := block_of(cells)) is Dense:
@@ -117,9 +142,9 @@ def _stack_cells(cells: Any, strings: type) -> Any:
     if isinstance(first, _registered()):
         return default_collate(cells)
     if isinstance(first, Mapping):
-        return _like_mapping(first, stack_table(transposed(cells)))
+        return _like_mapping(first, stack_table(transposed(cells), None, as_torch))
     if isinstance(first, tuple):
-        return stack_table(transposed(cells))
+        return stack_table(transposed(cells), None, as_torch)
     return _stack_mixed(list(cells))
 
 
@@ -150,6 +175,16 @@ def _stack_mixed(cells: list[Any]) -> Any:
     """Leave tensors, mixed types and rare sequences to torch, and explain its failures."""
     if not any(map(_fits_tensor, cells)):
         return cells
+    cells = cells if type(cells[0]) is torch.Tensor else list(map(unmasked, cells))
+    batch = _stack_by_torch(cells)
+    kinds = {_kind(each) for each in {getattr(cell, "dtype", type(cell)) for cell in cells}}
+    is_mixed = {"float", "int"} <= kinds <= {"float", "int", "bool"}
+    if is_mixed and (exact := _exactly(cells)) is not None:
+        return batch if batch.double().allclose(exact.double(), 0, 0, equal_nan=True) else exact
+    return batch
+
+
+def _stack_by_torch(cells: list[Any]) -> Any:
     try:
         if is_image(cells[0]):
             return _stack_cells([np.asarray(cell) for cell in cells], list)
@@ -159,6 +194,28 @@ def _stack_mixed(cells: list[Any]) -> Any:
         return default_collate(cells)
     except (RuntimeError, TypeError, ValueError, OverflowError) as error:
         _explain(cells, error)
+
+
+@cache
+def _kind(dtype: Any) -> str | None:
+    """What a dtype of NumPy's or torch's, or a Python type, holds."""
+    name = str(dtype) if not isinstance(dtype, type) or dtype in PYTHON_NUMBERS else ""
+    return next((kind for kind in ("float", "int", "bool") if kind in name), None)
+
+
+def _exactly(cells: list[Any]) -> torch.Tensor | None:
+    """Integers beside floats, which torch would round to float32."""
+    if any(isinstance(c, torch.Tensor) and (c.requires_grad or not c.is_cpu) for c in cells):
+        return None
+    if len({np.shape(cell) for cell in cells}) > 1:
+        return None
+    array = numbers([tensor_to_numpy(c) if isinstance(c, torch.Tensor) else c for c in cells])
+    if array is None:
+        raise BatchError(
+            "cannot stack $column: no one dtype holds its integers and its floats exactly. Convert "
+            "them with toys.map, or keep the cells as they are with toys.collate.List()."
+        )
+    return to_tensor(array)
 
 
 def _as_tensor(cell: Any) -> torch.Tensor:

@@ -78,6 +78,15 @@ class Tuple(Collator):
     def collate(self, block: Block) -> tuple[Any, ...]:
         check_filled(block)
         table = table_of(block)
+        if (
+            isinstance(block, Objects)
+            and table.schema.container is dict
+            and len(set(map(tuple, block))) > 1
+        ):
+            raise ValueError(
+                "Tuple goes by position, but these rows list their keys in different orders. "
+                "Load them with toys.batches, which goes by the order in row 0."
+            )
         if table.schema.width != len(self.collators):
             raise ValueError(
                 f"Tuple has {len(self.collators)} collator(s), but the rows have "

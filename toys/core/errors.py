@@ -38,7 +38,11 @@ def abridged(values: Sequence[Any], most: int = 12) -> str:
     return f"[{shown}]" if len(values) <= most else f"[{shown}, and {len(values) - most} more]"
 
 
-class BatchError(ValueError):
+class StackError(ValueError, RuntimeError):
+    """Rows that do not make a batch. Programs written for torch catch it as a RuntimeError."""
+
+
+class BatchError(StackError):
     """Cells that do not go together, told by code that knows only their places in the batch.
 
     The message may hold ``$column``, ``$pad`` for advice on padding it, and ``$0``, ``$1``, ...
@@ -63,7 +67,7 @@ class BatchError(ValueError):
 
     def among(self, rows: Sequence[Any]) -> ValueError:
         """The error for the user, given the row number at each place of the batch."""
-        return ValueError(self._worded([f"row {rows[place]}" for place in self.places]))
+        return StackError(self._worded([f"row {rows[place]}" for place in self.places]))
 
     def _worded(self, places: list[str]) -> str:
         message = self.message.replace("$column", self.column).replace("$pad", self.pad)

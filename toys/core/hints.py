@@ -4,6 +4,7 @@ import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -63,9 +64,16 @@ def hints_of(dataset: Any) -> Hints:
         return {}
     if callable(hints):
         name = type(dataset).__name__
-        raise TypeError(f"{name}.hints must be a mapping, not a method. Make it a property.")
+        raise TypeError(
+            f"{name}.hints must be a mapping, not a method. Make it a property, or rename it."
+        )
     # Anything else is data that happens to have this name.
-    return normalised(hints) if isinstance(hints, Mapping) else {}
+    is_ours = isinstance(hints, Mapping) and any(
+        isinstance(name, str)
+        and (name in ARGUMENTS or difflib.get_close_matches(name, ARGUMENTS, 1, 0.8))
+        for name in islice(hints, 100)
+    )
+    return normalised(hints) if is_ours else {}
 
 
 def normalised(hints: Hints) -> dict[str, Any]:

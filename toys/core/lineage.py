@@ -13,10 +13,6 @@ class Lineage(NamedTuple):
     length: int
     inputs: tuple["Lineage", ...] = ()
     height: int = 0
-    reuse: str | None = None
-    """The operation, if any, that put the same data in several rows."""
-    scrambled: bool = False
-    """Whether those rows were shuffled afterwards, which makes any split a random one."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.label}: {self.length:,} row{'' if self.length == 1 else 's'}"
@@ -29,17 +25,10 @@ class Lineage(NamedTuple):
             yield from (stem + line for line in rest)
 
 
-def lineage_of(
-    label: str, length: int, inputs: Sequence[Lineage], reuse: str | None = None
-) -> Lineage:
+def lineage_of(label: str, length: int, inputs: Sequence[Lineage]) -> Lineage:
     """Draw an operation over its inputs. One that is too deep to read is cut short."""
     kept = tuple([each if each.height < MOST_LEVELS else _cut_short(each) for each in inputs])
-    height = 1 + max([each.height for each in kept], default=0)
-    reused = [each for each in inputs if each.reuse]
-    if not reused:
-        return Lineage(label, length, kept, height, reuse)
-    scrambled = label == "shuffle" or any(each.scrambled for each in reused)
-    return Lineage(label, length, kept, height, reuse or reused[0].reuse, scrambled)
+    return Lineage(label, length, kept, 1 + max([each.height for each in kept], default=0))
 
 
 def _cut_short(deep: Lineage) -> Lineage:

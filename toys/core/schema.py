@@ -33,6 +33,22 @@ class Row(tuple[Any, ...]):
         return tuple.__getitem__(self, key)
 
 
+class Meaning(NamedTuple):
+    """What the numbers of a column stand for. It is settled once, and travels with the column."""
+
+    dtype: Any = None
+    """NumPy's, for numbers."""
+    features: tuple[Any, ...] = ()
+    """The names of the columns of the frame that a column of vectors was made from."""
+    classes: tuple[Any, ...] = ()
+    """The class that each number from 0 up stands for."""
+    categorical: bool = False
+    """Whether the cells are a frame's categories, which scikit-learn treats apart."""
+
+
+NO_MEANING = Meaning()
+
+
 class Schema(NamedTuple):
     """What holds for every value of a node or a block, be they rows or the cells of one column."""
 
@@ -44,8 +60,10 @@ class Schema(NamedTuple):
     shape: tuple[int, ...] | None = None
     """The shape of each value as one cell, if they all have the same."""
     loose: Loose = ""
-    categorical: bool = False
-    """Whether the cells are a frame's categories, which scikit-learn treats apart."""
+    meaning: Meaning = NO_MEANING
+    """Of each value as one cell. For rows whose columns are unknown, of their last column."""
+    meanings: tuple[Meaning, ...] = ()
+    """Of each column, where columns are nodes of their own."""
 
     @property
     def known(self) -> bool:
@@ -70,6 +88,16 @@ class Schema(NamedTuple):
         """The container and the names alone."""
         return Schema(self.container, self.names)
 
+    @property
+    def column_meanings(self) -> tuple[Meaning, ...]:
+        if self.container is object:
+            return (self.meaning,)
+        dtype = self.meaning.dtype if self.container is np.ndarray else None
+        return self.meanings or (Meaning(dtype),) * self.width
+
+    def meaning_also(self, **fields: Any) -> "Schema":
+        return self._replace(meaning=self.meaning._replace(**fields))
+
     def position(self, key: Key) -> int:
         """Find a column."""
         if isinstance(key, int):
@@ -89,6 +117,15 @@ class Schema(NamedTuple):
             f"there is no column {key!r}: the columns have no names. "
             f"Give a position, or name them with toys.columns({key}=...)."
         )
+
+    def check_unambiguous(self, *keys: Any) -> None:
+        """Refuse an integer from the user that is one column's position but another's name."""
+        for key in keys if self.container is not np.ndarray else ():
+            if type(key) is int and key in self.names and self.names[key : key + 1] != (key,):
+                raise ValueError(
+                    f"column {key} is ambiguous: an integer is a position, but the headers are "
+                    f"{abridged(self.names)}. Make them strings, or count from -1 at the end."
+                )
 
     def label(self, position: int) -> str:
         """Name a column in a message."""
@@ -158,9 +195,18 @@ SCALAR = Schema(object, (None,), ())
 
 
 @lru_cache(64)
-def array_schema(shape: tuple[int, ...]) -> Schema:
-    """The schema of arrays of one shape."""
-    return Schema(np.ndarray, (None,) * shape[0], shape) if shape else SCALAR
+def array_schema(shape: tuple[int, ...], dtype: Any = None) -> Schema:
+    """The schema of arrays of one shape. ``dtype`` is NumPy's or torch's."""
+    schema = Schema(np.ndarray, (None,) * shape[0], shape) if shape else SCALAR
+    return schema._replace(meaning=Meaning(number_dtype(dtype)))
+
+
+def number_dtype(dtype: Any) -> Any:
+    """NumPy's own dtype for these numbers, or None for anything else."""
+    if isinstance(dtype, torch.dtype):
+        name = str(dtype).removeprefix("torch.")
+        dtype = np.dtype(name) if name in np.sctypeDict else None
+    return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "biufc" else None
 
 
 def record(names: tuple[Any, ...], *, mapping: bool = False) -> Schema:
@@ -189,11 +235,24 @@ def end_to_end(schemas: Sequence[Schema]) -> Schema:
     if schemas.count(schemas[0]) == len(schemas):
         return schemas[0]
     columns, shapes = {each.columns for each in schemas}, {each.shape for each in schemas}
-    return (columns.pop() if len(columns) == 1 else UNKNOWN)._replace(
+    if len(columns) > 1:  # Of rows whose columns are unknown, only the last has a meaning.
+        lasts = [(each.meanings or [each.meaning])[-1] for each in schemas]
+        schemas = [
+            Schema(loose=each.loose, meaning=last)
+            for each, last in zip(schemas, lasts, strict=True)
+        ]
+    return schemas[0].columns._replace(
         shape=shapes.pop() if len(shapes) == 1 else None,
         loose=next((each.loose for each in schemas if each.loose), ""),
-        categorical=any(each.categorical for each in schemas),
+        meaning=_agreed([each.meaning for each in schemas]),
+        meanings=tuple(map(_agreed, zip(*[each.meanings for each in schemas], strict=False))),
     )
+
+
+def _agreed(meanings: Sequence[Meaning]) -> Meaning:
+    dtypes, features, classes, categorical = zip(*meanings, strict=True)
+    dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
+    return Meaning(dtype, max(features, key=len), max(classes, key=len), any(categorical))
 
 
 def schema_of(row: Any) -> Schema:

@@ -142,6 +142,24 @@ def compose(selection: Selection, then: Selection) -> Selection | None:
     return None
 
 
+def at(selection: Selection, then: Selection) -> Selection:
+    """:func:`compose`, listing the rows where it has to."""
+    both = compose(selection, then)
+    return lookup(selection, as_index(then)) if both is None else both
+
+
+def numbered(values: NDArray[Any]) -> Index:
+    """Number the distinct values from 0, in sorted order."""
+    if values.dtype.kind in "bi" and len(values):
+        least = int(values.min())
+        if int(values.max()) - least <= 2 * len(values):  # Marking beats sorting.
+            steps: Index = np.subtract(values, least, dtype=np.intp)
+            is_there = np.zeros(steps.max() + 1, bool)
+            is_there[steps] = True
+            return steps if is_there.all() else (np.cumsum(is_there) - 1).take(steps)
+    return np.unique(values, return_inverse=True)[1]
+
+
 def offsets_of(sizes: Any) -> Index:
     """Where each piece starts when pieces stand end to end, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.intp)

@@ -10,6 +10,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from toys.core.schema import ATOMS, Row
+from toys.core.shapes import is_image
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -56,7 +57,10 @@ def copied(value: Any) -> Any:
 
 
 def _copy(leaf: Any) -> Any:
-    if isinstance(leaf, np.ndarray):
+    # An image that still has its file open was made for this read, and has no pixels yet.
+    if isinstance(leaf, np.ndarray | set | bytearray) or (
+        is_image(leaf) and not getattr(leaf, "fp", None)
+    ):
         return leaf.copy()
     return leaf.clone() if isinstance(leaf, torch.Tensor) else leaf
 

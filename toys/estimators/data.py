@@ -16,11 +16,11 @@ from toys.collate.by_column import by_position
 from toys.collate.default import stack
 from toys.collate.plain import Stack
 from toys.core.hints import Hints
-from toys.core.schema import ATOMS, Schema, record
+from toys.core.schema import ATOMS, Schema
 from toys.estimators.streaming import Data, OpenStream, head
-from toys.node import Columns, Node
+from toys.node import Node
 from toys.node.scan import all_cells
-from toys.ops.select import cells_at, without_last
+from toys.ops.select import cells_at, features_whole
 from toys.ops.zip import last_parts
 from toys.sources import adapt
 from toys.streams import Stream
@@ -73,18 +73,9 @@ def targets(data: Data) -> NDArray[Any]:
 
 
 def unsplit(node: Node, arguments: Hints, *, supervised: bool) -> Node:
-    """The same rows, with features that are all one array's kept as one column.
-
-    A matrix is gathered far faster whole than a column at a time.
-    """
-    width = node.schema.width
-    if width < 2 + supervised or any(arguments.get(name) is not None for name in _SEE_COLUMNS):
-        return node
-    array = node.beneath(without_last) if supervised else node
-    if array.schema.shape is None or array.schema.container is not np.ndarray:
-        return node
-    parts = [array, node.column(width - 1)] if supervised else [array]
-    return Columns(record((None,) * len(parts)), parts, node.length)
+    """:func:`features_whole`, unless some argument of the loader needs to see the columns."""
+    sees_columns = any(arguments.get(name) is not None for name in _SEE_COLUMNS)
+    return node if sees_columns else features_whole(node, supervised=supervised)
 
 
 def stacking_lists(collate_fn: Any, node: Node) -> Any:

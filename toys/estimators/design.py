@@ -69,7 +69,11 @@ def _with_nan(column: Any) -> Any:
 def _categorical_columns(source: Node) -> set[int]:
     columns = map(source.column, range(source.schema.width))
     is_array = source.schema.shape is not None and source.schema.container is not object
-    return set() if is_array else {j for j, each in enumerate(columns) if each.schema.categorical}
+    return (
+        set()
+        if is_array
+        else {j for j, each in enumerate(columns) if each.schema.meaning.categorical}
+    )
 
 
 def steps_of(pipeline: Any, attribute: str = "steps") -> list[Any]:

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from toys.api import select
 from toys.blocks.dense import TENSOR_CODES, to_tensor
 from toys.core.errors import abridged
 from toys.core.pickling import kept_as
-from toys.core.schema import Schema
+from toys.core.schema import Meaning, Schema
 from toys.core.trees import map_leaves
 from toys.estimators.data import unsplit
 from toys.estimators.matrices import as_array
-from toys.estimators.streaming import Data, head
+from toys.estimators.streaming import Data, OpenStream, at_positions, head
 from toys.node import Node
 from toys.ops.inspect import arrays, names
+from toys.ops.meaning import check_classes, in_meanings
 from toys.view import View
 
 
@@ -31,6 +32,10 @@ class Features:
 
     shape: tuple[int, ...] | None
     """The shape of a lone column's cells, where it was known without a read."""
+    inner: tuple[tuple[Any, ...], ...] = ()
+    """For each column that was made from a frame, the names of that frame's columns."""
+    classes: tuple[Any, ...] = ()
+    """What the numbers in the target stood for."""
 
     @classmethod
     def of(cls, node: Node, *, supervised: bool) -> "Features":
@@ -38,7 +43,10 @@ class Features:
         own = named[: len(named) - supervised]
         shape = node.column(0).schema.shape if node.schema.known and len(own) == 1 else None
         is_named = supervised and isinstance(named[-1], str) and named[-1] not in own
-        return cls(own, named[-1] if is_named else None, shape)
+        meanings = node.schema.meanings or [node.schema.meaning]
+        inner = tuple(each.features for each in meanings[: len(own)])
+        classes = meanings[-1].classes if supervised else ()
+        return cls(own, named[-1] if is_named else None, shape, inner, classes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "form" in state:  # From 0.1.0.
@@ -51,19 +59,39 @@ class Features:
 
     def line_up(self, data: Data, *, with_target: bool) -> Data:
         """A dataset with its named columns in the fit's order."""
-        given = head(data).describe().names
-        places = list(range(len(given)))
-        last = []
+        schema = head(data).describe()
+        given, places, last = schema.names, list(range(schema.width)), []
         if with_target:
             is_named = self.target is not None and given.count(self.target) == 1
             last = [places.pop(given.index(self.target) if is_named else -1)]
         order = [places[j] for j in self._order([given[j] for j in places])] + last
-        if order == sorted(order):
+        if isinstance(data, OpenStream):
+            if order != sorted(order):
+                data.reorder(order)
+            data.settle(partial(self._as_meant, with_target=with_target))
             return data
-        if isinstance(data, View):
-            return select(data, *order)
-        data.reorder(order)
-        return data
+        node = head(data) if order == sorted(order) else at_positions(head(data), order)
+        return View(self._as_meant(node, with_target))
+
+    def _as_meant(self, node: Node, with_target: bool) -> Node:
+        """A dataset whose columns are in order, with the fit's features and classes in each."""
+        own = node.schema.meanings or [node.schema.meaning]
+        if with_target:
+            check_classes(self.classes, own[-1].classes)
+        own = own[: len(own) - with_target] if node.schema.meanings else own
+        wanted: Sequence[tuple[Any, ...]] = self.inner
+        if len(own) == 1 < len(self.names) and self.schema.named:  # One matrix for all the columns.
+            wanted = [self.names]
+        if len(own) != len(wanted):
+            return node
+        # After a function, the names only say what the column was made from.
+        meanings = [
+            Meaning(features=names if self.shape or set(names) == set(each.features) else ())
+            for names, each in zip(wanted, own, strict=True)
+        ]
+        return in_meanings(
+            node, meanings + [Meaning()] * (with_target and bool(node.schema.meanings))
+        )
 
     def as_fitted(self, data: Data, collate_fn: Any, *, with_target: bool) -> Data:
         """A dataset with the columns that the fit's collators were meant for."""
@@ -81,6 +109,10 @@ class Features:
 
     def _order(self, given: Sequence[Any]) -> Sequence[int]:
         schema = Schema(tuple, tuple(given))
+        if schema.named and len(self.names) == 1 < schema.width and self.inner and self.inner[0]:
+            matrix = Schema(tuple, self.inner[0])
+            if self.shape or schema.has_names_of(matrix):
+                return schema.order_like(matrix) or range(schema.width)
         if schema.named and self.schema.named:
             return schema.order_like(self.schema) or range(schema.width)
         self.check_count(schema.width)

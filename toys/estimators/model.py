@@ -13,7 +13,6 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from toys.api import select
 from toys.blocks.export import concatenated
 from toys.core.errors import reraise
 from toys.core.hints import Hints
@@ -33,7 +32,8 @@ from toys.estimators.matrices import (
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, Chunk, chunks
 from toys.estimators.scoring import scored
-from toys.estimators.streaming import Data, OpenStream, head
+from toys.estimators.streaming import Data, OpenStream, at_positions, head
+from toys.view import View
 
 
 def offered(method: Callable[..., Any]) -> Any:
@@ -147,7 +147,9 @@ class Model(torch.nn.Module):
         def features() -> Any:
             if isinstance(data, OpenStream):
                 return data.stream
-            return select(data, *range(head(data).describe().width - self.supervised))
+            return View(
+                at_positions(head(data), range(head(data).describe().width - self.supervised))
+            )
 
         def respond(method: str) -> tuple[Any, Any]:
             work = partial(self._run, method, data, loader, self.supervised, shard)

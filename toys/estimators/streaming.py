@@ -1,6 +1,6 @@
 """Streams, whose columns only a row can tell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from toys.blocks import Objects
@@ -18,6 +18,8 @@ from toys.view import View
 class OpenStream:
     """A stream and its first row. The first pass goes on from there, so nothing is read twice."""
 
+    _change: Callable[[Node], Node] | None = None
+
     def __init__(self, stream: Stream) -> None:
         self.stream, self._flow = stream, stream.__toys_flow__()
         rest = self._chunks(False)
@@ -33,7 +35,11 @@ class OpenStream:
         return evaluated(chunks)
 
     def reorder(self, order: Sequence[int]) -> None:
-        self.head, self._order = select(self.head, *order), [self._order[j] for j in order]
+        self.head, self._order = at_positions(self.head, order), [self._order[j] for j in order]
+
+    def settle(self, change: Callable[[Node], Node]) -> None:
+        """Have every piece go through a function."""
+        self.head, self._change = change(self.head), change
 
     def pieces(self, size: int | None, shard: bool) -> Iterator[Node]:
         """The rows, or this rank's, in nodes whose columns are in the head's order."""
@@ -48,7 +54,14 @@ class OpenStream:
                     f"the stream began with rows of {self._schema.width} columns, but has one of "
                     f"{schema.width}. Give every row the same columns."
                 )
-            yield node if self._order == sorted(self._order) else select(node, *self._order)
+            node = node if self._order == sorted(self._order) else at_positions(node, self._order)
+            yield self._change(node) if self._change else node
+
+
+def at_positions(node: Node, positions: Iterable[int]) -> Node:
+    """``select``, counting from the end if integer headers would make positions ambiguous."""
+    shift = node.schema.width if int in map(type, node.schema.names) else 0
+    return select(node, *[j - shift for j in positions])
 
 
 Data = View | OpenStream

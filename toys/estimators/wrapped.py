@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from toys.core.errors import reraise
 from toys.core.pickling import kept_as
 from toys.core.schema import Schema
+from toys.estimators.arguments import as_dataset
 from toys.estimators.base import BaseEstimator, is_learnt
 from toys.estimators.data import targets
 from toys.estimators.design import Design, steps_of
@@ -68,8 +69,12 @@ class Wrapped(BaseEstimator):
         )
 
     def learn(self, ds: Data) -> torch.nn.Module:
+        return self._learn(ds, "fit")[0]
+
+    def _learn(self, ds: Data, method: str) -> tuple[torch.nn.Module, Any]:
+        """The model, and what the estimator's own ``method`` returned."""
         estimator = sklearn.base.clone(self.estimator)
-        fit, options = estimator.fit, {}
+        fit, options = getattr(estimator, method), {}
         if self.batch_size is not None:
             if not hasattr(estimator, "partial_fit"):
                 raise TypeError(
@@ -83,15 +88,21 @@ class Wrapped(BaseEstimator):
         size = WHOLE if self.batch_size is None else {"batch_size": self.batch_size}
         for chunk in chunks(ds, size, supervised=self.supervised, raw=True, sparse=True):
             target = [] if chunk.target is None else [as_array(chunk.target)]
-            fit(model.design(chunk), *target, **options)
-        return model
+            result = fit(model.design(chunk), *target, **options)
+        return model, result
 
     def offers(self, method: str) -> bool:
         return hasattr(self.estimator, method)
 
     @offered
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return self.fit(X, y).transform(X)
+        """The estimator's own, which may differ from ``transform`` so as not to leak the target."""
+        if self.batch_size is not None:
+            return self.fit(X, y).transform(X)
+        data = self.dataset([as_dataset(self, X, y, reset=True)])
+        model, result = self._learn(data, "fit_transform")
+        self.model_ = self.finished(model, head(data))
+        return result
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)

@@ -10,6 +10,8 @@ from torch.utils.data import IterableDataset, default_convert
 from toys.blocks import Dense
 from toys.collate.base import Collator
 from toys.collate.by_column import as_collator
+from toys.collate.default import AS_TORCH
+from toys.collate.plain import Tuple
 from toys.core.checks import at_least
 from toys.core.hints import TORCH_ARGUMENTS, hints_of, resolve
 from toys.loader.batcher import SeededBatcher
@@ -18,7 +20,7 @@ from toys.loader.feed import Feed
 from toys.loader.loader import Loader, SeededLoader
 from toys.loader.options import OPTIONS, with_batcher
 from toys.loader.order import check_lengths
-from toys.loader.streaming import forwards_only
+from toys.loader.streaming import StreamFeed, forwards_only
 from toys.node import Node
 from toys.ops.flow import flow_of
 from toys.samplers import LengthSampler
@@ -48,8 +50,7 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
         blocks = [each.in_memory() for each in node.walk()] if node else []
         arrays = [block.data for block in blocks if isinstance(block, Dense)]
         arguments["pin_memory"] = all(getattr(array, "is_cpu", True) for array in arrays)
-    gathers = node and (hasattr(ds, "__toys_node__") or not node.foreign)
-    if node and (augmented or (gathers and isinstance(collate_fn, Collator))):
+    if node and (augmented or (hasattr(ds, "__toys_node__") and isinstance(collate_fn, Collator))):
         ds = Feed(ds, node, collate_fn)
     kind = SeededLoader if isinstance(arguments.get("batch_sampler"), SeededBatcher) else Loader
     return kind(ds, **arguments)
@@ -86,7 +87,8 @@ def _collate_fn(ds: Any, node: Node | None, arguments: dict[str, Any]) -> Any:
                 "Give a batch_size, or pass collate_fn=None."
             )
         return default_convert if given is None else given
-    if node is None and isinstance(given, Mapping):
+    if node is None and isinstance(given, Mapping | Tuple):
         has_rows = hasattr(ds, "__len__") and not isinstance(ds, IterableDataset | Mapping)
         node = adapt(ds) if has_rows else None
-    return as_collator(given, node)
+    is_ours = hasattr(ds, "__toys_node__") or isinstance(ds, StreamFeed)
+    return AS_TORCH if given is None and not is_ours else as_collator(given, node)

@@ -47,6 +47,11 @@ def accelerate_is_sharding() -> bool:
     return False
 
 
+def accelerate_is_asking() -> bool:
+    """Whether Accelerate is reading the caller's attribute, to build a stock loader from it."""
+    return sys._getframe(2).f_globals.get("__name__") == "accelerate.data_loader"
+
+
 def show_in_worker(dataset: Any) -> None:
     """Have torch's ``get_worker_info()`` name the user's dataset, where their code looks for it."""
     object.__setattr__(get_worker_info(), "dataset", dataset)

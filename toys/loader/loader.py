@@ -14,7 +14,7 @@ from toys.core.randomness import draw_seed, generator_for
 from toys.loader import frameworks
 from toys.loader.batcher import Batcher, SeededBatcher
 from toys.loader.devices import ToDevice, can_pin, delivered, pinned
-from toys.loader.feed import Feed
+from toys.loader.feed import Feed, gathering
 from toys.loader.reading import Batches
 from toys.loader.stock_order import stock_order
 from toys.loader.streaming import StreamBatches, StreamFeed
@@ -45,11 +45,21 @@ class Loader(DataLoader[Any]):
     _workers: Any = None
     """What holds persistent workers from one epoch to the next."""
 
-    def __init__(self, dataset: Any, *, threads: int = 0, **arguments: Any) -> None:
-        super().__init__(dataset, **arguments)
+    def __init__(self, dataset: Any, *positional: Any, threads: int = 0, **arguments: Any) -> None:
+        super().__init__(dataset, *positional, **arguments)
         self.threads = threads
         if isinstance(self.batch_sampler, Batcher):
             frameworks.show_sampling(self)
+
+    @property
+    def dataset(self) -> Any:
+        """The user's own object, except for a framework that is about to drop this class."""
+        own = vars(self)["dataset"]
+        return gathering(own, self._collator) if frameworks.accelerate_is_asking() else own
+
+    @dataset.setter
+    def dataset(self, own: Any) -> None:
+        vars(self)["dataset"] = own
 
     @property
     def device(self) -> torch.device | None:

@@ -1,10 +1,13 @@
 """Turning ``seed``, ``shard``, ``bucket`` and ``max_tokens`` into a batch sampler."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from torch.utils.data import DistributedSampler, RandomSampler, SequentialSampler
 
+from toys.collate import Pad, Tuple
+from toys.collate.by_column import by_position
 from toys.core.checks import at_least
 from toys.core.cursor import Shard
 from toys.core.hints import Moved
@@ -17,7 +20,8 @@ from toys.loader.order import Order
 from toys.loader.passes import Bookmark
 from toys.loader.ranks import as_shard
 from toys.loader.reseeding import check_seedable
-from toys.ops.inspect import lengths as lengths_of
+from toys.node import Node
+from toys.ops.inspect import lengths_along
 from toys.samplers import LengthSampler, TokenBudgetSampler
 from toys.sources import adapt
 
@@ -55,7 +59,11 @@ def with_batcher(dataset: Any, arguments: dict[str, Any], *, augmented: bool) ->
         raise ValueError("seed and shard promise one order. Drop in_order=False.")
 
     check_listable(len(dataset), "a loader with seed, shard or bucket")
-    lengths = None if bucket is None else _lengths(dataset, bucket, exact=max_tokens is not None)
+    lengths = (
+        None
+        if bucket is None
+        else _lengths(dataset, bucket, rest.get("collate_fn"), exact=max_tokens is not None)
+    )
     if lengths is not None and max_tokens is not None:
         TokenBudgetSampler(lengths, max_tokens)  # Raises now, naming the row, if one is too long.
     given = size, drop_last, shuffle, sampler, batch_sampler, lengths, max_tokens, shard
@@ -88,7 +96,19 @@ def _check_conflicts(arguments: dict[str, Any]) -> None:
         raise ValueError("seed, shard and bucket work on batches. Give a batch_size.")
 
 
-def _lengths(dataset: Any, bucket: Any, *, exact: bool) -> Index:
+def _padded_axis(collate_fn: Any, node: Node, key: Any) -> int:
+    """The axis along which a column's cells are padded: the first, if there are several."""
+    if isinstance(collate_fn, Tuple):
+        collate_fn = dict(enumerate(collate_fn.collators))
+    pads = collate_fn.values() if isinstance(collate_fn, Mapping) else [collate_fn]
+    if not any(isinstance(each, Pad) and each.axis for each in pads):
+        return 0
+    if isinstance(collate_fn, Mapping):
+        collate_fn = by_position(collate_fn, node.describe()).get(node.describe().position(key))
+    return int(np.ravel(collate_fn.axis)[0]) if isinstance(collate_fn, Pad) else 0
+
+
+def _lengths(dataset: Any, bucket: Any, collate_fn: Any, *, exact: bool) -> Index:
     node = adapt(dataset)
     keys = bucket if isinstance(bucket, tuple | list) else [bucket]
     keys = [key.positions()[:1] if isinstance(key, Moved) else [as_key(key)] for key in keys]
@@ -97,7 +117,9 @@ def _lengths(dataset: Any, bucket: Any, *, exact: bool) -> Index:
 
     def measured(seed: int) -> Index:
         with generators_seeded(seed):  # Ranks must agree even on lengths that are random.
-            columns = [lengths_of(node, key) for (key,) in keys]
+            columns = [
+                lengths_along(node, key, _padded_axis(collate_fn, node, key)) for (key,) in keys
+            ]
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
     lengths = measured(0)

@@ -9,7 +9,7 @@ import numpy as np
 from toys.blocks import Block
 from toys.collate.base import CollateFn, Collator, on_block
 from toys.collate.by_column import ByColumn
-from toys.collate.default import Default, stack, torch_is_overridden
+from toys.collate.default import AS_TORCH, Default, stack_column, torch_is_overridden
 from toys.core.errors import reraise_in_batch
 from toys.core.portable import portable
 from toys.core.randomness import generator_for
@@ -35,7 +35,7 @@ def batch_reader(node: Node, collate_fn: CollateFn) -> Callable[..., Any]:
     if own is None or node.runs_code or torch_is_overridden():
         return batch
     if reader.columns and node.schema.container in (tuple, dict):
-        return _column_by_column(reader, node.schema, own, batch)
+        return _column_by_column(reader, node.schema, own, collate_fn == AS_TORCH, batch)
     return batch if own else reader.stack or batch
 
 
@@ -48,10 +48,16 @@ def _own_collators(collate_fn: CollateFn) -> Mapping[int, Any] | None:
 
 
 def _column_by_column(
-    reader: Reader, schema: Schema, own: Mapping[int, Any], batch: Callable[[Index], Any]
+    reader: Reader,
+    schema: Schema,
+    own: Mapping[int, Any],
+    as_torch: bool,
+    batch: Callable[[Index], Any],
 ) -> Callable[[Index], Any]:
     """``batch``, with the choice of how to collate each column taken beforehand."""
-    default = partial(stack, strings=list if schema.container is dict else tuple)
+    default = partial(
+        stack_column, strings=list if schema.container is dict else tuple, as_torch=as_torch
+    )
     steps = [
         (j not in own and column.stack) or partial(_collated, own.get(j, default), column)
         for j, column in enumerate(reader.columns)

@@ -53,9 +53,9 @@ class _Pickler(ForkingPickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is torch.Tensor and not vars(value):
             array = numpy_alias(value)
-            if array is not None and array.nbytes <= PIPE_BYTES:
+            if array is not None and array.flags.c_contiguous and array.nbytes <= PIPE_BYTES:
                 return _tensor, (
-                    bytearray(np.ascontiguousarray(array).data),
+                    bytearray(array.data),
                     array.dtype.str,
                     array.shape,
                 )

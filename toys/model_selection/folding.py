@@ -9,10 +9,14 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 
 from toys.core.checks import at_least
+from toys.core.limits import check_listable
 from toys.core.randomness import as_seed
-from toys.core.selections import as_selection
+from toys.core.selections import as_index, as_selection
 from toys.estimators.data import targets
-from toys.ops.split import per_row, refuse_leak
+from toys.node import Node
+from toys.ops.leaks import Reuse, merged
+from toys.ops.map import without_augment
+from toys.ops.split import per_row
 from toys.ops.subset import taken
 from toys.sources import adapt
 from toys.view import View
@@ -33,16 +37,17 @@ def folds(
     """Yield ``k`` (train, test) views; each row is tested once, in a fold chosen at random.
 
     ``stratify`` and ``groups`` take a column or one value per row, as in :func:`toys.split`.
+    Copies of a row stay on one side, and test rows are not augmented.
 
     >>> [(len(train), len(test)) for train, test in toys.model_selection.folds(range(7), 3)]
     [(4, 3), (5, 2), (5, 2)]
     """
-    view = View(adapt(ds))
-    k = at_least(2, k, "the number of folds")
+    node, k = adapt(ds), at_least(2, k, "the number of folds")
+    check_listable(node.length, "folds")
     kind = _SPLITTERS[stratify is not None, groups is not None]
     splitter = kind(k, shuffle=True, random_state=as_seed(seed) % 2**32)
-    classes = None if stratify is None else per_row(view._node, stratify, "stratify")
-    return _split_by(splitter, view, classes, groups)
+    classes = None if stratify is None else per_row(node, stratify, "stratify")
+    return _split_by(splitter, node, classes, groups)
 
 
 def folds_for(estimator: Any, view: View, cv: Any, groups: Any) -> Iterator[Fold]:
@@ -52,17 +57,43 @@ def folds_for(estimator: Any, view: View, cv: Any, groups: Any) -> Iterator[Fold
             view, int(cv), stratify=-1 if is_classifier(estimator) else None, groups=groups
         )
     y = targets(view) if estimator.supervised else None
-    return _split_by(model_selection.check_cv(cv), view, y, groups)
+    return _split_by(model_selection.check_cv(cv), adapt(view), y, groups)
 
 
-def _split_by(splitter: Any, view: View, y: Any, groups: Any) -> Iterator[Fold]:
+def _split_by(splitter: Any, node: Node, y: Any, groups: Any) -> Iterator[Fold]:
+    is_random = getattr(splitter, "shuffle", hasattr(splitter, "random_state"))
+    reuse = Reuse(node, "choice of folds", is_random=is_random, has_groups=groups is not None)
     if groups is not None:
-        groups = per_row(view._node, groups, "groups")
-    elif getattr(splitter, "shuffle", hasattr(splitter, "random_state")):
-        refuse_leak(view._node, "choice of folds")
-    pairs = splitter.split(np.empty((len(view), 0)), y, groups)
-    return ((_rows(view, a, "train"), _rows(view, b, "test")) for a, b in pairs)
+        groups = merged(per_row(node, groups, "groups", ordered=True), reuse.copies)
+    return (
+        (
+            View(_part(node, train, "train", groups)),
+            View(without_augment(_part(node, reuse.apart(test, train), "test", groups))),
+        )
+        for train, test in _pairs(splitter, node.length, y, groups, reuse)
+    )
 
 
-def _rows(view: View, rows: Any, label: str) -> View:
-    return View(taken(view._node, as_selection(rows, len(view)), label))
+def _pairs(
+    splitter: Any, length: int, y: Any, groups: Any, reuse: Reuse
+) -> Iterator[tuple[Any, Any]]:
+    """The (train, test) rows of each fold, with all the copies of a row on one side."""
+    copies = reuse.copies
+    # These have their row numbers already, so the copies of a test row can only leave train.
+    is_fixed = isinstance(getattr(splitter, "cv", None), list) or hasattr(splitter, "test_fold")
+    if copies is None or is_fixed:
+        for pair in splitter.split(np.empty((length, 0)), y, groups):
+            train, test = (as_index(as_selection(rows, length)) for rows in pair)
+            yield train if copies is None else train[~np.isin(copies[train], copies[test])], test
+        return
+    firsts = reuse.representatives()
+    y, groups = (None if each is None else each[firsts] for each in (y, groups))
+    for train, test in splitter.split(np.empty((len(firsts), 0)), y, groups):
+        sides = (np.flatnonzero(np.isin(copies, copies[firsts[rows]])) for rows in (train, test))
+        yield next(sides), next(sides)
+
+
+def _part(node: Node, rows: Any, label: str, groups: Any) -> Node:
+    steps = np.diff(rows)
+    is_sample = (steps < 0).any() if groups is not None else (steps != 1).sum() > 1
+    return taken(node, rows, label, sample=bool(is_sample))

@@ -11,6 +11,7 @@ from toys.blocks import Block
 from toys.core.hints import Hints
 from toys.core.limits import check_depth
 from toys.core.lineage import Lineage, lineage_of
+from toys.core.origins import Origin, beside, source_of
 from toys.core.randomness import generators_kept
 from toys.core.request import Request
 from toys.core.schema import UNKNOWN, Schema, record, schema_of
@@ -35,6 +36,8 @@ class Node:
     """Whether rows come from the user's object as they are, so that gathering gains nothing."""
     frame = False
     """Whether the children are the columns of one table of the user's, such as a DataFrame."""
+    root: Origin | None = None
+    """The origin, where it is neither that of the children nor that of the ``identity``."""
     depth = 0
 
     # These two belong to a whole dataset, and mean nothing on the nodes inside one.
@@ -75,6 +78,18 @@ class Node:
         """The nodes beneath those operations that hold these rows, each with its share."""
         yield self, rows
 
+    def origin(self) -> Origin:
+        """Which source rows these rows came from."""
+        if self.root or not self.children:
+            return self.root or source_of(self.identity, self.length)
+        return beside([child.origin() for child in self.children])
+
+    def rooted(self, origin: Origin) -> Self:
+        """Give a new node, and each of its columns, this origin."""
+        for node in self.walk() if self.children else [self]:
+            node.root = origin
+        return self
+
     def in_memory(self) -> Block | None:
         """All the values, if they make a block without a read or a copy. Do not change it."""
         return None
@@ -108,7 +123,8 @@ class Node:
 
     def __getstate__(self) -> dict[str, Any]:
         # What is cached may hold addresses, which mean nothing in another process.
-        return {
+        root = {} if self.children else {"root": self.origin()}
+        return root | {
             name: value
             for name, value in vars(self).items()
             if name not in ("hints", "lineage")
@@ -128,8 +144,8 @@ class Source(Node):
         return Reader(lambda request: fetch(request.rows))
 
 
-def derived(label: str, node: Node, hints: Hints, *inputs: Node, reuse: str | None = None) -> Node:
+def derived(label: str, node: Node, hints: Hints, *inputs: Node) -> Node:
     """The dataset that an operation called ``label`` made from ``inputs``."""
     check_depth(node.depth)
-    lineage = lineage_of(label, node.length, [each.lineage for each in inputs], reuse)
+    lineage = lineage_of(label, node.length, [each.lineage for each in inputs])
     return node.replace(hints=hints, lineage=lineage)

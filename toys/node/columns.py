@@ -17,6 +17,9 @@ class Columns(Node):
     ) -> None:
         if schema.container is object:
             schema = columns[0].schema._replace(container=object, names=schema.names)
+        else:
+            meanings = tuple([column.schema.meaning for column in columns])
+            schema = Schema(schema.container, schema.names, meanings=meanings)
         super().__init__(length, schema, *columns)
         self.frame = frame
 

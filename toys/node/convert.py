@@ -1,12 +1,16 @@
 """Values that toys itself computes from those of another node."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
-from toys.blocks import Block
+import numpy as np
+
+from toys.blocks import Block, Dense
 from toys.core.errors import reraise
 from toys.core.request import Request
-from toys.core.schema import UNKNOWN, Schema
+from toys.core.schema import UNKNOWN, Schema, array_schema
 from toys.node.base import Node
 from toys.node.reader import Deferred, Reader
 
@@ -33,6 +37,13 @@ class Convert(Node):
     def row(self, i: int) -> Any:
         return next(self._each([self.source.row(i)], [i]))
 
+    def column(self, position: Any) -> Node:
+        if self.schema.container is not np.ndarray or self.schema.shape is None:
+            return self
+        shape = np.broadcast_to(0, self.schema.shape)[position].shape
+        schema = array_schema(shape, self.schema.meaning.dtype)
+        return Convert(self, itemgetter(position), partial(_column, position), schema=schema)
+
     def reader(self) -> Reader:
         gather, of_block = self.source.reader().gather, self.of_block
 
@@ -51,3 +62,7 @@ class Convert(Node):
             except Exception as error:
                 reraise(error, f"while {self.task} row {i} of its source")
             yield result
+
+
+def _column(position: Any, block: Block) -> Block | None:
+    return block.column(position) if isinstance(block, Dense) else None

@@ -1,6 +1,7 @@
 """Values that are in memory already."""
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import from_numpy
 
 from toys.blocks import Block, Dense, Objects, Table, Zipped, table_of
 from toys.blocks.dense import is_plain, numpy_alias, taker
+from toys.core.schema import NO_MEANING, Meaning
 from toys.core.selections import Index
 from toys.node.base import Node
 from toys.node.columns import Columns
@@ -46,9 +48,10 @@ class InMemory(Node):
 
     def column(self, position: Any) -> Node:
         if type(self.block) is Table:
-            return InMemory(self.block.parts[position])
+            meaning = self.schema.column_meanings[position]
+            return node_of(self.block.parts[position], meaning).rooted(self.origin())
         if isinstance(self.block, Dense) and self.schema.shape:
-            return self.like(self.block.column(position))
+            return self.like(self.block.column(position)).rooted(self.origin())
         return self
 
     def in_memory(self) -> Block:
@@ -65,8 +68,12 @@ def _of_tensor(block: Dense) -> Callable[[Index], Any]:
     )
 
 
-def node_of(block: Block) -> Node:
+def node_of(block: Block, meaning: Meaning = NO_MEANING) -> Node:
     """The node for a block that will be read many times, with a node for each of its columns."""
     if type(block) is Table:
-        return Columns(block.schema, [node_of(part) for part in block.parts], block.length)
-    return InMemory(block)
+        meanings = block.schema.meanings or repeat(NO_MEANING)
+        return Columns(block.schema, list(map(node_of, block.parts, meanings)), block.length)
+    node = InMemory(block)
+    if meaning.features or meaning.classes:
+        node.schema = node.schema.meaning_also(features=meaning.features, classes=meaning.classes)
+    return node

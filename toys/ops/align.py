@@ -5,31 +5,30 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from toys.blocks import Dense
-from toys.blocks.dense import exact_dtype
 from toys.collate.by_column import ByPart
 from toys.core.align import lined_up_row
 from toys.core.hints import Hints, Lost, Moved, after_column_change, positions_of
 from toys.core.schema import Key, Schema
-from toys.node import Columns, Convert, InMemory, Node
+from toys.node import Convert, Node
 from toys.node.columns import columns_at
+from toys.ops.meaning import settled
 
 
-def lined_up(parts: Sequence[Node]) -> list[Node]:
+def lined_up(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
     """Give named rows the order and container of the first dataset whose names are known."""
     result: list[Node] = []
     reference = None
-    for part in _with_shared_dtypes(parts):
+    for part in parts:
         schema = part.schema
         if reference is None:
             reference = schema.columns if schema.named and schema.container is not object else None
         elif not schema.known:
             node = Convert(part, partial(lined_up_row, reference=reference))
             part = node.replace(hints=following(part.hints, part, node), lineage=part.lineage)
-        elif schema != reference and schema.container is not object:
+        elif schema.columns != reference and schema.container is not object:
             part = reordered(part, reference)
         result.append(part)
-    return result
+    return settled(result, as_torch=as_torch)
 
 
 def reordered(part: Node, reference: Schema) -> Node:
@@ -85,34 +84,3 @@ def _resolved(hint: Any, schema: Schema | None) -> Any:
 
 def _as_given(key: Any) -> Any:
     return _as_given(key.key) if isinstance(key, Moved) and key.through == "concat" else key
-
-
-def _with_shared_dtypes(parts: Sequence[Node]) -> Sequence[Node]:
-    """Give frames one dtype for each name: a file with a gap has floats where others have ints."""
-    named = [part for part in parts if part.schema.hides_names]
-    arrays: dict[Any, list[Any]] = {}
-    for frame in [node for part in named for node in part.walk() if node.frame and named[1:]]:
-        for name, column in zip(frame.schema.names, frame.children, strict=True):
-            if numbers := _numbers(column):
-                arrays.setdefault(name, []).append(numbers.data)
-    mixed = {name: each for name, each in arrays.items() if len({a.dtype for a in each}) > 1}
-    dtypes = {name: exact_dtype(each) for name, each in mixed.items()}
-
-    def cast(name: Any, column: Node) -> Node:
-        numbers = _numbers(column) if dtypes.get(name) is not None else None
-        return InMemory(Dense(numbers.data.astype(dtypes[name], copy=False))) if numbers else column
-
-    def shared(leaf: Node) -> Node:
-        if not leaf.frame:
-            return leaf
-        columns = list(map(cast, leaf.schema.names, leaf.children))
-        return Columns(leaf.schema, columns, leaf.length, frame=True)
-
-    if not mixed:
-        return parts
-    return [part.beneath(shared).replace(hints=part.hints, lineage=part.lineage) for part in parts]
-
-
-def _numbers(column: Node) -> Dense | None:
-    block = column.in_memory()
-    return block if isinstance(block, Dense) and block.holds("iuf") else None

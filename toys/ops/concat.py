@@ -17,6 +17,7 @@ from toys.core.cursor import Cursor
 from toys.core.hints import after_row_change, leftmost, naming_columns
 from toys.core.limits import check_depth, check_length
 from toys.core.lineage import lineage_of
+from toys.core.origins import Origin
 from toys.core.request import Request
 from toys.core.schema import Schema, end_to_end
 from toys.core.selections import Cycle, Index, Selection, as_index
@@ -129,9 +130,12 @@ def _indexed(parts: Sequence[Node]) -> Node:
             pieces.append(rows + shifts[owners])
         else:
             pieces.append(rows + start_of(source))
+    sample = any(type(part) is Subset and part.sample for part in parts)
     distinct = [source for source, _ in sources.values()]
     return take(
-        Concat(distinct, distinct) if len(distinct) > 1 else distinct[0], np.concatenate(pieces)
+        Concat(distinct, distinct) if len(distinct) > 1 else distinct[0],
+        np.concatenate(pieces),
+        sample=sample,
     )
 
 
@@ -160,6 +164,9 @@ class Concat(Node):
         if (schema := self.children[k].schema).hides_names:
             row = schema.pack_named(row)
         return lined_up_row(row, self.describe()) if k and type(row) is not tuple else row
+
+    def origin(self) -> Origin:
+        return {"type": "concat", "parts": [part.origin() for part in self.children]}
 
     def first_schema(self) -> Schema:
         return self.children[0].describe()
@@ -251,7 +258,7 @@ def _has_no_tuple_names(block: Block) -> bool:
 
 def _are_unlike(blocks: Sequence[Block]) -> bool:
     """Whether joining the blocks would only list their values, or add names to them."""
-    return len({(type(block), block.schema) for block in blocks}) > 1
+    return len({(type(block), block.schema.columns) for block in blocks}) > 1
 
 
 class Chain(Flow):
@@ -265,6 +272,8 @@ class Chain(Flow):
         ]
         shown = ", ".join([flow.label for flow in self.flows[:8]] + ["..."] * (len(self.flows) > 8))
         super().__init__(f"concat({shown})", concatenate([flow.head() for flow in flows]), *flows)
+        if len(self.roots) < sum(len(flow.roots) for flow in flows):
+            self.reuse = self.reuse or "concat"
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         for k, flow in enumerate(self.flows):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from toys.blocks import Block
 from toys.blocks.export import to_batch
 from toys.core.limits import check_listable
-from toys.core.schema import Key, as_key
+from toys.core.schema import Key
 from toys.node import Node, scan
 from toys.ops.flow import also_on_streams
 from toys.ops.function import Function, check_function, rows_as_batch
-from toys.ops.select import cells_at
+from toys.ops.select import chosen_cells
 from toys.ops.subset import taken
 from toys.sources import adapt
 
@@ -32,7 +32,7 @@ def filter(
     check_function("filter", ds, predicate)
     source, function = adapt(ds), Function(predicate)
     check_listable(source.length, "filter")
-    node = source if column is None else cells_at(source, as_key(column))
+    node = source if column is None else chosen_cells(source, column)
     kept = [
         block.rows[
             _batch_mask(function, block, column) if batched else _mask(function, block, node)

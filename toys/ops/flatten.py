@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from toys.blocks import Block, Dense, Table, Zipped
-from toys.blocks.infer import NUMBERS
+from toys.blocks.infer import NUMBERS, unmasked
 from toys.core.align import take_apart
 from toys.core.hints import (
     Lost,
@@ -19,7 +19,7 @@ from toys.core.hints import (
     positions_of,
     without_row_collator,
 )
-from toys.core.schema import ARRAYS, ATOMS, Key, Schema, record
+from toys.core.schema import ARRAYS, ATOMS, Key, Meaning, Schema, record
 from toys.core.shapes import shape_of_cell
 from toys.node import Columns, Convert, Node, derived
 from toys.ops.flow import also_on_streams
@@ -68,7 +68,7 @@ def _flattened(node: Node, supervised: bool) -> Node:
     _check_supervised(node.schema)
     target = node.column(node.schema.width - 1)
     if (shape := target.schema.shape) != ():
-        schema = Schema(shape=shape and (prod(shape),))
+        schema = Schema(shape=shape and (prod(shape),), meaning=target.schema.meaning)
         target = Convert(target, _target, _targets, schema=schema, task="flattening")
     return Columns(
         record((None, None)), [_vectors(node.beneath(without_last)), target], node.length
@@ -80,7 +80,12 @@ def _vectors(node: Node) -> Node:
     if node.schema.shape is None and node.schema.known:
         shapes = [node.column(j).schema.shape for j in range(node.schema.width)]
     sizes = [prod(shape) for shape in shapes if shape is not None]
-    schema = Schema(shape=(sum(sizes),) if len(sizes) == len(shapes) else None)
+    shape = (sum(sizes),) if len(sizes) == len(shapes) else None
+    # The vector's features are known if each column is one named number, or a frame's.
+    pairs = zip(node.schema.names, node.schema.column_meanings, strict=True)
+    names = tuple(name for own, meaning in pairs for name in meaning.features or [own])
+    is_named = None not in names and shape == (len(names),)
+    schema = Schema(shape=shape, meaning=Meaning(features=names if is_named else ()))
     return Convert(node, partial(_vector_of_row, node), _matrix, schema=schema, task="flattening")
 
 
@@ -129,7 +134,9 @@ def _targets(block: Block) -> Block | None:
 def _vector(cells: Sequence[Any]) -> Any:
     if len(cells) == 1 and type(cells[0]) is np.ndarray and _is_numeric(cells[0]):
         return cells[0].flatten()
-    arrays = [cell if isinstance(cell, torch.Tensor) else np.asarray(cell) for cell in cells]
+    arrays = [
+        cell if isinstance(cell, torch.Tensor) else np.asarray(unmasked(cell)) for cell in cells
+    ]
     for j, array in enumerate(arrays):
         if not _is_numeric(array):
             raise TypeError(

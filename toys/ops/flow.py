@@ -21,6 +21,7 @@ from toys.core.selections import as_index
 from toys.node import Convert, InMemory, Node, Reader, node_of
 from toys.node.scan import Scanner, each_row
 from toys.ops.align import reordered
+from toys.ops.meaning import like_first
 from toys.ops.subset import take
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
@@ -50,6 +51,11 @@ class Flow:
         """``head`` is an empty dataset that went through the same operations, for their hints."""
         self.label, self.hints, self.lineage = label, dict(head.hints), head.lineage
         self.augmented: bool = head.augmented or any(source.augmented for source in sources)
+        self.roots: set[Any] = set().union(*[source.roots for source in sources]) or {object()}
+        """Stands for the streams and datasets that this one is made of."""
+        self.reuse: str | None = next((source.reuse for source in sources if source.reuse), None)
+        """The operation, if any, that put the same data in several rows."""
+        self.is_scrambled: bool = any(source.is_scrambled for source in sources)
 
     def __getstate__(self) -> dict[str, Any]:
         return portable(vars(self))  # type: ignore[no-any-return]
@@ -82,6 +88,8 @@ class Flow:
                 elif self.has_many_sources and schema.named and schema.names != first().names:
                     if schema.has_names_of(first()) or (schema.hides_names and not by_name):
                         node = reordered(node, first().columns)
+                if self.has_many_sources and any(m.features or m.classes for m in schema.meanings):
+                    node = like_first(node, first())
             except ValueError as error:
                 error.add_note("On a stream, select by name before any other operation.")
                 reraise(error, place)

@@ -1,6 +1,7 @@
 """The user's function, applied to single values or to whole blocks."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import partial
 from itertools import repeat
 from typing import Any, NoReturn
@@ -9,14 +10,16 @@ import numpy as np
 import torch
 
 from toys.blocks import Block, Dense, Objects, Table, block_of, table_of
-from toys.blocks.export import to_batch
-from toys.blocks.infer import list_as_array
+from toys.blocks.export import of_class, to_batch
+from toys.blocks.infer import list_as_array, unmasked
 from toys.core.errors import BatchError, listed, reraise
 from toys.core.portable import ByValue
 from toys.core.randomness import FromTorch
 from toys.core.request import Request
 from toys.core.schema import ARRAYS, Row, Schema, record, schema_of
 from toys.core.selections import Index
+
+HOLDING_OUT = ContextVar("holding out", default=False)
 
 
 class Function:
@@ -29,21 +32,29 @@ class Function:
         batched: bool = False,
         most: int | None = None,
         random: bool = False,
+        held_out: Callable[[Any], Any] | None = None,
     ) -> None:
         """``most`` limits the rows in a batch. A ``random`` function takes a generator too."""
         self.fn, self.batched, self.most, self.random = fn, batched, most, random
+        self.held_out = held_out
         self.name = getattr(fn, "__name__", type(fn).__name__)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "fn": ByValue(self.fn)}
+        return {
+            **vars(self),
+            "fn": ByValue(self.fn),
+            "held_out": self.held_out and ByValue(self.held_out),
+        }
 
     def for_row(self) -> Callable[[Any], Any]:
         """The function of one value, for a read that no loader has seeded."""
+        if self.random and HOLDING_OUT.get():
+            return self.held_out or (lambda value: value)
         return partial(FromTorch().call, self.fn) if self.random else self.fn
 
     def for_rows(self, request: Request) -> Iterator[Callable[[Any], Any]]:
         """The function for each row of a request."""
-        if self.random and request.generators:
+        if self.random and request.generators and not HOLDING_OUT.get():
             return (partial(self._seeded, rng) for rng in request.generators)
         return repeat(self.for_row())
 
@@ -91,9 +102,11 @@ class Function:
         # The function may keep what it returned, or return a part of something else.
         if isinstance(result, list):
             return block_of(list(result), lists=True)
-        if isinstance(result, torch.Tensor):
-            return Dense(result.clone(memory_format=torch.contiguous_format), "torch")
-        return Dense(np.array(result, order="C"))
+        if not isinstance(result, torch.Tensor):
+            return Dense(np.array(unmasked(result), order="C"))
+        own = result.clone(memory_format=torch.contiguous_format)
+        is_plain = type(own) is torch.Tensor
+        return Dense(own, "torch") if is_plain else Objects([of_class(c, own) for c in own])
 
 
 def check_function(operation: str, ds: Any, fn: Any) -> None:

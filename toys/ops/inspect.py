@@ -1,5 +1,6 @@
 """``names``, ``arrays`` and ``lengths``."""
 
+from collections import UserDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,14 +70,19 @@ def lengths(ds: Any, column: Key = 0) -> Index:
     array([3, 0, 1])
     """
     node, key = adapt(ds), as_key(column)
+    node.schema.check_unambiguous(key)
+    return lengths_along(node, key, 0)
+
+
+def lengths_along(node: Node, key: Key, axis: int) -> Index:
     check_listable(node.length, "lengths")
     if node.foreign and not (node.schema.known or node.runs_code):
         _refuse_bare_sequences(node)
     cells = cells_at(node, key)
     if cells.schema.shape:
-        return np.full(cells.length, cells.schema.shape[0], np.intp)
+        return np.full(cells.length, cells.schema.shape[axis], np.intp)
     with generators_kept():
-        return np.concatenate([np.empty(0, np.intp), *_lengths_by_block(cells, key)])
+        return np.concatenate([np.empty(0, np.intp), *_lengths_by_block(cells, key, axis)])
 
 
 def _refuse_bare_sequences(node: Node) -> None:
@@ -86,17 +92,24 @@ def _refuse_bare_sequences(node: Node) -> None:
         raise ValueError(f"these rows have different numbers of columns. {_AS_ONE_COLUMN}")
 
 
-def _lengths_by_block(cells: Node, key: Key) -> Iterator[Index]:
+def _lengths_by_block(cells: Node, key: Key, axis: int) -> Iterator[Index]:
     whole = cells.in_memory()
     for block in [whole] if isinstance(whole, Ragged) else scan(cells, "lengths"):
         if isinstance(block, Ragged):
-            yield block.shapes[:, 0]
+            yield block.shapes[:, axis]
         else:
             pairs = zip(block, block.rows.tolist(), strict=True)
-            yield np.array([_length(cell, i, key) for cell, i in pairs], np.intp)
+            yield np.array([_length(cell, i, key, axis) for cell, i in pairs], np.intp)
 
 
-def _length(cell: Any, row: int, key: Key) -> int:
+def _length(cell: Any, row: int, key: Key, axis: int) -> int:
+    if axis:
+        return int(np.shape(cell)[axis])
+    if isinstance(cell, dict | UserDict):
+        raise TypeError(
+            f"row {row} of column {key!r} holds a mapping, whose length is its number of keys. "
+            "Make the sequence in it a column of its own, with toys.map."
+        )
     try:
         return len(cell)
     except TypeError:

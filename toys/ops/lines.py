@@ -19,7 +19,7 @@ def lines(paths: Any, *, encoding: str = "utf-8-sig", skip_empty: bool = False) 
     """The lines of text files, without their endings, read on demand through an index.
 
     A path or a list of them gives one column. A :func:`files` dataset gives (line, \\*fields). Row
-    ``i`` is line ``i``, unless ``skip_empty`` drops the lines that hold nothing.
+    ``i`` is line ``i``, unless ``skip_empty`` drops the blank lines.
 
     >>> toys.lines(toys.__file__)[0]
     '\"\"\"A dataset algebra for PyTorch.\"\"\"'

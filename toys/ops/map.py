@@ -14,12 +14,12 @@ from toys.core.align import is_found_by, lined_up_row, locate
 from toys.core.checks import at_least
 from toys.core.hints import without_row_collator
 from toys.core.request import Request
-from toys.core.schema import UNKNOWN, Key, as_key, cells_of, schema_of
+from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, schema_of
 from toys.core.trees import copied
 from toys.node import Columns, Deferred, Node, Reader, derived
 from toys.node.reader import deferred_in
 from toys.ops.flow import also_on_streams
-from toys.ops.function import Function, as_row, as_rows, check_function
+from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
 from toys.sources import adapt
 
 SCAN_BATCH = 256
@@ -53,23 +53,33 @@ def map(
 
 @also_on_streams()
 def augment(
-    ds: Any, fn: Callable[[Any, np.random.Generator], Any], *, column: Key | None = None
+    ds: Any,
+    fn: Callable[[Any, np.random.Generator], Any],
+    *,
+    column: Key | None = None,
+    held_out: Callable[[Any], Any] | None = None,
 ) -> Node:
     """A random :func:`map`: ``fn(row_or_cell, rng)``, with a NumPy generator.
 
     Under ``batches(seed=...)`` the generator depends only on the seed, the epoch and the row's
     place in the epoch. Otherwise each read seeds it from torch's global generator.
 
+    Rows that toys holds out, for validation or as a test fold, are not augmented. They go through
+    ``held_out(row_or_cell)`` instead, if that is given.
+
     >>> noisy = toys.augment([0.0, 0.0], lambda x, rng: x + rng.normal())
     >>> list(toys.batches(noisy, seed=0)) == list(toys.batches(noisy, seed=0))
     True
     """
-    return _mapped("augment", ds, fn, column, random=True)
+    if held_out is not None:
+        check_function("held_out", None, held_out)
+    return _mapped("augment", ds, fn, column, random=True, held_out=held_out)
 
 
 def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) -> Node:
     check_function(operation, ds, fn)
     source, key = adapt(ds), None if column is None else as_key(column)
+    source.schema.check_unambiguous(key)
     if hasattr(fn, "on_block") and operation == "map":  # toys' transforms take cells, by the block.
         how, key = {}, _only_column(source, fn) if key is None else key
     function, schema, hints = Function(fn, **how), source.schema, source.hints
@@ -94,6 +104,18 @@ def _only_column(source: Node, transform: Any) -> Key | None:
         name = type(transform).__name__
         raise TypeError(f"{name} takes one cell, but the rows have {schema.width}. Pass column=.")
     return 0
+
+
+def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
+    """What is still known once a function has been applied."""
+    own = source.schema.meaning
+    if (
+        classes := getattr(function.fn, "classes", None)
+        if hasattr(function.fn, "on_block")
+        else None
+    ):
+        return Meaning(classes=classes) if of_cells or key in (None, -1, 1) else own
+    return own if key == 0 else Meaning(features=own.features if of_cells else ())
 
 
 class Lazy:
@@ -121,7 +143,9 @@ class Map(Node):
     def __init__(
         self, source: Node, function: Function, key: Key | None = None, *, of_cells: bool = False
     ) -> None:
-        super().__init__(source.length, UNKNOWN, source)
+        super().__init__(
+            source.length, Schema(meaning=_meaning(source, function, key, of_cells)), source
+        )
         self.source, self.function, self.key, self.of_cells = source, function, key, of_cells
         self.augmented |= function.random
         if function.batched:
@@ -207,3 +231,36 @@ class Map(Node):
         cells, j = list(schema.cells(row)), locate(key, schema, self.source)
         cells[j] = change(cells[j])
         return schema.pick(range(schema.width)).pack_named(cells)
+
+
+def without_augment(node: Node) -> Node:
+    """The same dataset, as it is read when it is held out."""
+    return HeldOut(node).replace(hints=node.hints, lineage=node.lineage) if node.runs_code else node
+
+
+class HeldOut(Node):
+    """Switches ``augment`` off while its source is read, also behind the user's own classes."""
+
+    def __init__(self, source: Node) -> None:
+        super().__init__(source.length, source.schema, source)
+        self.source, self.augmented = source, False
+
+    def column(self, position: Any) -> Node:
+        return without_augment(self.source.column(position))
+
+    def beneath(self, operation: Callable[[Node], Node]) -> Node:
+        return without_augment(self.source.beneath(operation))
+
+    def row(self, i: int) -> Any:
+        return _holding_out(self.source.row, i)
+
+    def reader(self) -> Reader:
+        return Reader(partial(_holding_out, self.source.reader()))
+
+
+def _holding_out(read: Any, what: Any) -> Any:
+    token = HOLDING_OUT.set(True)
+    try:
+        return read(what)
+    finally:
+        HOLDING_OUT.reset(token)

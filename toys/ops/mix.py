@@ -24,8 +24,8 @@ def mix(
     """The datasets' rows, randomly interleaved.
 
     By default that is every row once, each dataset's in their order. With ``weights``, the datasets
-    give those shares of ``length`` rows (by default, as many as they have together), drawn at
-    random; a dataset's rows are reused only once all of them have been used.
+    give those shares of ``length`` rows, drawn at random; a dataset's rows are reused only once all
+    of them have been used. By default the mix is just long enough to hold every row.
 
     >>> sorted(toys.mix("ab", "XYZ", weights=[2, 1], length=6))[2:]
     ['a', 'a', 'b', 'b']
@@ -33,11 +33,17 @@ def mix(
     parts = lined_up(adapt_all(datasets, "mix"))
     rng = generator_for("mix", as_seed(seed))
     sizes = np.array([part.length for part in parts])
-    total = int(sizes.sum()) if length is None else at_least(0, length, "length")
+    as_they_are = weights is None and length in (None, sizes.sum())
+    shares = sizes if as_they_are else _weights(weights, sizes)
+    if length is None and not as_they_are:
+        exact = shares * (sizes[shares > 0] / shares[shares > 0]).max()
+        counts = np.where(shares > 0, np.maximum(exact.round(), sizes), 0)
+    else:
+        total = 0 if length is None else at_least(0, length, "length")
+        counts = sizes if as_they_are else apportion(total, shares)
+    total = int(counts.sum())
     check_listable(total, "mix")
-    as_they_are = weights is None and total == sizes.sum()
-    counts = sizes if as_they_are else apportion(total, _weights(weights, sizes))
-
+    counts = counts.astype(np.intp)
     starts = np.cumsum(sizes) - sizes
     drawn = [
         start + (np.arange(size) if as_they_are else _cycled(size, count, rng))
@@ -49,8 +55,7 @@ def mix(
 
     whole = concatenate(parts, "mix")
     hints = after_row_change(whole.hints, "mix")
-    reuse = "mix" if (counts > sizes).any() else None
-    return derived("mix", take(whole, rows), hints, *parts, reuse=reuse)
+    return derived("mix", take(whole, rows, distinct=bool((counts <= sizes).all())), hints, *parts)
 
 
 def _weights(weights: Sequence[float] | None, sizes: Index) -> NDArray[Any]:

@@ -22,4 +22,4 @@ def repeat(ds: Any, times: int) -> Node:
     check_length(places.stop)
     node = take(source, Cycle(places, source.length) if len(places) > source.length else places)
     hints = source.hints if times == 1 else after_row_change(source.hints, "repeat")
-    return derived(f"repeat({times})", node, hints, source, reuse="repeat" if times > 1 else None)
+    return derived(f"repeat({times})", node, hints, source)

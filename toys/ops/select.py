@@ -5,12 +5,14 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from toys.blocks import Block, Objects
 from toys.core.align import is_found_by, locate
 from toys.core.errors import abridged
 from toys.core.hints import Moved, after_column_change, positions_of, without_row_collator
 from toys.core.request import Request
-from toys.core.schema import UNKNOWN, Key, as_key, cells_of, record, schema_of
+from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, record, schema_of
 from toys.node import Columns, Convert, Deferred, Node, Reader, derived
 from toys.node.columns import columns_at
 from toys.ops.concat import Concat
@@ -33,6 +35,7 @@ def select(ds: Any, *columns: Key) -> Node:
     if not columns:
         raise TypeError("select needs at least one column, by position or name.")
     keys = tuple(map(as_key, columns))
+    source.schema.check_unambiguous(*keys)
     hints = without_row_collator(source.hints, "select")
     hints = after_column_change(hints, partial(_move, source, keys))
     return derived(f"select({abridged(keys, 6)[1:-1]})", pick(source, keys), hints, source)
@@ -62,6 +65,12 @@ def pick(node: Node, keys: Sequence[Key]) -> Node:
     return node.beneath(lambda leaf: columns_at(leaf, positions))
 
 
+def chosen_cells(node: Node, column: Any) -> Node:
+    """:func:`cells_at`, for a column that the user gave."""
+    node.schema.check_unambiguous(key := as_key(column))
+    return cells_at(node, key)
+
+
 def cells_at(node: Node, key: Key) -> Node:
     """The node of one column's cells."""
     picked = pick(node, [key])
@@ -89,6 +98,21 @@ def without_last(node: Node) -> Node:
     return zip_nodes(parts) if len(parts) > 1 else parts[0]
 
 
+def features_whole(node: Node, *, supervised: bool) -> Node:
+    """The same rows, with features that are all one array's kept as one column.
+
+    A matrix is gathered far faster whole than a column at a time.
+    """
+    width = node.schema.width
+    if width < 2 + supervised:
+        return node
+    array = node.beneath(without_last) if supervised else node
+    if array.schema.shape is None or array.schema.container is not np.ndarray:
+        return node
+    parts = [array, node.column(width - 1)] if supervised else [array]
+    return Columns(record((None,) * len(parts)), parts, node.length)
+
+
 def _pick_from(whole: Node, keys: Sequence[Key], leaf: Node) -> Node:
     """Chosen columns of one of the nodes beneath ``whole``."""
     parts = leaf.children if isinstance(leaf, Zip) else [leaf]
@@ -102,9 +126,21 @@ def _pick_from(whole: Node, keys: Sequence[Key], leaf: Node) -> Node:
         return Select(_needed(leaf, keys), leaf, whole, keys)
     mapping = all(part.schema.container in (dict, None) for part in parts)
     columns = [part.column(j) for part, j in found]
+    if not leaf.schema.known:  # A part that has not been read may have the same name.
+        checks = [partial(_if_unique, leaf, key) if isinstance(key, str) else None for key in keys]
+        columns = [
+            Convert(c, f, f, schema=c.schema) if f else c
+            for c, f in zip(columns, checks, strict=True)
+        ]
     if leaf.schema.known or not mapping:
         return Columns(record(names, mapping=mapping), columns, leaf.length)
     return Convert(Columns(record(names), columns, leaf.length), partial(_packed, leaf, names))
+
+
+def _if_unique(zipped: Node, name: str, value: Any) -> Any:
+    if sum(part.describe().names.count(name) for part in zipped.children) > 1:
+        raise ValueError(f"several columns are named {name!r}. Give a position instead.")
+    return value
 
 
 def _is_spliced(node: Node) -> bool:
@@ -173,7 +209,8 @@ class Select(Node):
     """Whether values are the cells of the one column, and not rows around them."""
 
     def __init__(self, source: Node, leaf: Node, whole: Node, keys: Sequence[Key]) -> None:
-        super().__init__(source.length, UNKNOWN, _postponing(source))
+        meaning = leaf.schema.meaning if keys[-1] in (-1, 1) else Meaning()
+        super().__init__(source.length, Schema(meaning=meaning), _postponing(source))
         self.leaf, self.whole, self.keys, self.is_partial = leaf, whole, keys, source is not leaf
         self.is_direct = not (self.is_partial or leaf.schema.known or len(set(keys)) < len(keys))
 

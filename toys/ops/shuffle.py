@@ -35,7 +35,7 @@ def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
     source = adapt(ds)
     check_listable(source.length, "shuffle")
     order = generator_for("shuffle", as_seed(seed)).permutation(source.length)
-    return taken(source, order, "shuffle")
+    return taken(source, order, "shuffle", distinct=True)
 
 
 class Shuffled(Flow):
@@ -51,6 +51,7 @@ class Shuffled(Flow):
         head = taken(source.head(), range(0), "shuffle")
         super().__init__(f"shuffle({source.label}, buffer={buffer})", head, source)
         self.source, self.buffer, self.seed = source, buffer, seed
+        self.is_scrambled = bool(self.reuse)
 
     def find_first_schema(self) -> Schema:
         return self.source.first_schema()

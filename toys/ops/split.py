@@ -5,7 +5,7 @@ by their number, so the rows are dealt here.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,14 +14,18 @@ from numpy.typing import NDArray
 
 from toys.core.limits import check_listable
 from toys.core.randomness import as_seed, generator_for
-from toys.core.schema import as_key
-from toys.core.selections import Index, as_index, narrowed, offsets_of
+from toys.core.selections import Index, as_index, narrowed, numbered, offsets_of
 from toys.node import Node
 from toys.node.scan import all_cells
+from toys.ops.leaks import Reuse, merged
 from toys.ops.mix import apportion
-from toys.ops.select import cells_at
+from toys.ops.select import chosen_cells
 from toys.ops.subset import taken
 from toys.sources import adapt, adapt_column
+
+MOST_LARGE_GROUPS = 1000
+MOST_WEIGHED_GROUPS = 50_000
+"""Beyond this, each group counts as one class, and is not weighed against the others by itself."""
 
 
 def split(
@@ -40,43 +44,46 @@ def split(
     keeps each group in one part, so the sizes are met as nearly as whole groups allow. Both take a
     column, or one value per row.
 
+    Copies of a row, as ``repeat`` or ``concat(ds, map(ds, fn))`` make them, stay in one part.
+    Windows that overlap an earlier part are dropped, and a random split of them needs ``groups``.
+
     >>> train, test = toys.split(range(10), [0.8, 0.2])
     >>> len(train), len(test)
     (8, 2)
     """
     source = adapt(ds)
     counts = _counts(sizes, source.length)
-    if groups is None and (shuffle or source.lineage.scrambled):
-        refuse_leak(source, "split")
+    reuse = Reuse(source, "split", is_random=shuffle, has_groups=groups is not None)
     if shuffle or stratify is not None or groups is not None:
         check_listable(source.length, "split")
     rng = generator_for("split", as_seed(seed)) if shuffle else None
     rows: Any = range(source.length) if rng is None else rng.permutation(source.length)
-    if source.length and (stratify is not None or groups is not None):
+    if source.length and (stratify is not None or groups is not None or reuse.copies is not None):
         rows = as_index(rows)
         classes: Any = None if stratify is None else per_row(source, stratify, "stratify")
-        if groups is None:
+        together = merged(
+            None if groups is None else per_row(source, groups, "groups"), reuse.copies
+        )
+        if together is None:
             parts = _deal_rows(narrowed(classes).take(rows), counts, rng)
         else:
-            parts = _deal_groups(per_row(source, groups, "groups"), classes, counts, rng).take(rows)
-        rows = rows.take(parts.argsort(kind="stable"))
-        counts = np.bincount(parts, minlength=len(counts))
-    bounds = pairwise(offsets_of(counts).tolist())
-    return tuple(taken(source, rows[a:b], f"split[{k}]") for k, (a, b) in enumerate(bounds))
+            parts = _deal_groups(together, classes, counts, rng).take(rows)
+        chosen = [rows.compress(parts == k) for k in range(len(counts))]
+    else:
+        chosen = [rows[a:b] for a, b in pairwise(offsets_of(counts).tolist())]
+    for earlier, later in combinations(range(len(chosen)), 2) if reuse.spans and not rng else ():
+        chosen[later] = reuse.apart(chosen[later], chosen[earlier])
+    known = {"distinct": True, "sample": shuffle or stratify is not None}
+    return tuple(taken(source, own, f"split[{k}]", **known) for k, own in enumerate(chosen))
 
 
-def refuse_leak(source: Node, operation: str) -> None:
-    if cause := source.lineage.reuse:
-        raise ValueError(
-            f"a random {operation} after {cause} would put the same data on both sides. "
-            f"Split first and apply {cause} to each part, or pass groups=."
-        )
+def per_row(source: Node, given: Any, role: str, *, ordered: bool = False) -> Index:
+    """Number the distinct values of a column, or of one value per row, from 0.
 
-
-def per_row(source: Node, given: Any, role: str) -> Index:
-    """Number the distinct values of a column, or of one value per row, from 0."""
+    Objects are numbered as they come, unless they should be ``ordered`` and can be.
+    """
     if isinstance(given, str | Integral):
-        values = all_cells(cells_at(source, as_key(given)), role)
+        values = all_cells(chosen_cells(source, given), role)
     else:
         column = adapt_column(given)
         if column.length != source.length:
@@ -85,6 +92,8 @@ def per_row(source: Node, given: Any, role: str) -> Index:
                 "Give one value per row, or one column."
             )
         values = all_cells(column, role)
+    if ordered and values.dtype == object and set(map(type, values)) == {str}:
+        return numbered(values)
     return _codes(values)
 
 
@@ -92,13 +101,8 @@ def _codes(values: NDArray[Any]) -> Index:
     if values.ndim > 1 and values.dtype != object:  # Along an axis, unique() tells NaNs apart.
         columns = [_codes(column) for column in values.reshape(len(values), -1).T]
         return np.unique(columns, return_inverse=True, axis=1)[1].reshape(-1)
-    if values.dtype.kind in "bi" and len(values):
-        least = int(values.min())
-        if int(values.max()) - least <= 2 * len(values):  # Counting beats sorting.
-            steps = values.astype(np.intp) - least
-            return (np.cumsum(np.bincount(steps) > 0) - 1).take(steps)
     if values.dtype != object:
-        return np.unique(values, return_inverse=True)[1]
+        return numbered(values)
     codes: dict[Any, int] = {}
     return np.array([codes.setdefault(_label(value), len(codes)) for value in values], np.intp)
 
@@ -150,21 +154,57 @@ def _deal_groups(
         raise ValueError(
             f"cannot split {len(sizes)} group(s) into {len(wanted)} parts. Ask for fewer parts."
         )
-    order = (
-        rng.permutation(len(sizes)) if rng else np.unique(groups, return_index=True)[1].argsort()
-    )
-    parts = np.empty(len(sizes), np.intp)
-    if classes is None:
-        middles = np.cumsum(sizes[order]) - sizes[order] / 2
-        parts[order] = np.cumsum(counts).searchsorted(middles)
+    large = np.empty(0, np.intp)
+    if rng:
+        large, order = _large_first(rng.permutation(len(sizes)), sizes, counts[wanted].min() / 50)
     else:
+        order = np.unique(groups, return_index=True)[1].argsort()
+    parts, room = np.empty(len(sizes), np.min_scalar_type(len(counts))), counts.astype(float)
+    if classes is not None and len(sizes) <= MOST_WEIGHED_GROUPS:
+        order = np.append(large, order)
         parts[order] = wanted[_fill_evenly(order.argsort()[groups], classes, counts[wanted])]
+    else:
+        for group in large:
+            odds = np.where(room >= sizes[group], room, 0)
+            parts[group] = (
+                rng.choice(len(room), p=odds / odds.sum()) if rng and odds.any() else room.argmax()
+            )
+            room[parts[group]] -= sizes[group]
+        class_of = np.zeros(len(sizes), np.uint8 if classes is None else np.intp)
+        if classes is not None:
+            class_of[groups] = classes
+        for own in [order] if classes is None else _by_value(order, class_of[order]):
+            _cut(own, sizes.take(own), room.clip(1e-9), parts)
     for part in wanted:
-        held = np.bincount(parts, minlength=len(counts))
-        if not held[part]:
-            spare = np.flatnonzero(held[parts] > 1)
+        if not (parts == part).any():
+            spare = np.flatnonzero(np.bincount(parts)[parts] > 1)
             parts[spare[sizes[spare].argmin()]] = part
-    return narrowed(parts).take(groups)  # type: ignore[no-any-return]
+    return parts.take(groups)
+
+
+def _large_first(order: Index, sizes: Index, limit: float) -> tuple[Index, Index]:
+    """The groups that would overfill a part if they came late, largest first, and the others."""
+    if sizes.max() <= limit:
+        return order[:0], order
+    places = np.flatnonzero(sizes.take(order) > limit)
+    places = places[(-sizes[order[places]]).argsort(kind="stable")[:MOST_LARGE_GROUPS]]
+    return order[places], np.delete(order, places)
+
+
+def _by_value(items: Index, values: NDArray[Any]) -> list[Index]:
+    return np.split(
+        items[narrowed(values).argsort(kind="stable")], np.bincount(values).cumsum()[:-1]
+    )
+
+
+def _cut(order: Index, sizes: Index, shares: NDArray[Any], parts: NDArray[Any]) -> None:
+    """Give the parts runs of these groups, whose rows are in the proportions of ``shares``."""
+    middles = 2 * sizes.cumsum() - sizes
+    ends = middles.searchsorted(
+        (2 * sizes.sum() * shares.cumsum()[:-1] / shares.sum()).astype(np.intp), "right"
+    )
+    for part, run in enumerate(np.split(order, ends)):
+        parts[run] = part
 
 
 def _fill_evenly(groups: Index, classes: Index, counts: Index) -> list[int]:

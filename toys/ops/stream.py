@@ -9,6 +9,7 @@ from toys.blocks import Block, Objects
 from toys.blocks.table import transposed
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
+from toys.core.origins import are_distinct, is_shuffled, within
 from toys.core.portable import ByValue
 from toys.core.randomness import generator_for
 from toys.core.schema import ARRAYS, Schema, schema_of
@@ -154,7 +155,11 @@ class DatasetFlow(Flow):
 
     def __init__(self, node: Node) -> None:
         super().__init__(next(node.lineage.lines()), node)
-        self.node = node
+        self.node, levels = node, list(within(node.origin()))
+        self.roots = {each["name"] for each in levels if "name" in each}
+        if not are_distinct(levels[0]) or any(each.get("reuse") for each in levels):
+            self.reuse = "reusing rows"
+            self.is_scrambled = is_shuffled(levels[0])
 
     def find_first_schema(self) -> Schema:
         return self.node.describe() if self.node.length else Schema(tuple)

@@ -10,8 +10,18 @@ from toys.blocks import Block, Dense
 from toys.core.hints import after_row_change
 from toys.core.limits import check_depth
 from toys.core.lineage import lineage_of
+from toys.core.origins import Origin
 from toys.core.schema import Schema
-from toys.core.selections import Cycle, Selection, as_index, as_selection, as_slice, compose, lookup
+from toys.core.selections import (
+    Cycle,
+    Selection,
+    as_index,
+    as_selection,
+    as_slice,
+    at,
+    compose,
+    lookup,
+)
 from toys.node import Node, Reader
 from toys.sources import adapt
 
@@ -28,29 +38,35 @@ def subset(ds: Any, indices: Any) -> Node:
     return taken(source, as_selection(indices, source.length))
 
 
-def taken(source: Node, selection: Selection, label: str = "subset") -> Node:
+def taken(source: Node, selection: Selection, label: str = "subset", **known: bool) -> Node:
     """The dataset of these rows, as the operation called ``label`` chose them."""
-    drawn, node = source.lineage, take(source, selection)
+    drawn, node = source.lineage, take(source, selection, **known)
     check_depth(node.depth)
     inputs = drawn.inputs if drawn.label == label == "subset" else [drawn]
     hints = after_row_change(source.hints, label)
     return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs))
 
 
-def take(node: Node, selection: Selection) -> Node:
-    """The node of these rows. A subset of a subset is one subset."""
+def take(node: Node, selection: Selection, *, distinct: bool = False, sample: bool = False) -> Node:
+    """The node of these rows. A subset of a subset is one subset.
+
+    The caller may know that the rows are ``distinct``, or a ``sample`` that a split drew.
+    """
     if isinstance(node, Subset) and (both := compose(node.selection, selection)) is not None:
+        distinct, sample = distinct or isinstance(selection, range), sample or node.sample
+        distinct &= node.distinct or isinstance(node.selection, range)
         node, selection = node.source, both
     is_all = isinstance(selection, range) and selection == range(node.length)
-    return node if is_all else Subset(node, selection)
+    return node if is_all else Subset(node, selection, distinct, sample)
 
 
 class Subset(Node):
     """Made by :func:`take`."""
 
-    def __init__(self, source: Node, selection: Selection) -> None:
+    def __init__(self, source: Node, selection: Selection, distinct: bool, sample: bool) -> None:
         super().__init__(len(selection), source.schema, source)
         self.source, self.selection, self.foreign = source, selection, source.foreign
+        self.distinct, self.sample = distinct, sample
 
     def row(self, i: int) -> Any:
         selection = self.selection
@@ -62,14 +78,20 @@ class Subset(Node):
         return self.source.reader().through(move)
 
     def column(self, position: Any) -> Node:
-        return take(self.source.column(position), self.selection)
+        return self._of(self.source.column(position))
 
     def beneath(self, operation: Callable[[Node], Node]) -> Node:
-        return take(self.source.beneath(operation), self.selection)
+        return self._of(self.source.beneath(operation))
+
+    def _of(self, other: Node) -> Node:
+        return take(other, self.selection, distinct=self.distinct, sample=self.sample)
+
+    def origin(self) -> Origin:
+        known = {"rows": self.selection, "distinct": self.distinct, "sample": self.sample}
+        return {"type": "subset", **known, "parts": [self.source.origin()]}
 
     def pieces(self, rows: Selection) -> Iterator[tuple[Node, Selection]]:
-        own = compose(self.selection, rows)
-        own = lookup(self.selection, as_index(rows)) if own is None else own
+        own = at(self.selection, rows)
         if isinstance(own, Cycle):  # Each row once will do.
             is_whole = own.places.step == 1 and len(own) >= own.period
             own = range(own.period) if is_whole else np.unique(as_index(own))

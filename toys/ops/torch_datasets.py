@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset, TensorDataset
 
 from toys.core.schema import Schema
 from toys.core.selections import as_selection
 from toys.node import Node
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
+from toys.ops.meaning import ClassConflict
 from toys.ops.subset import taken
 from toys.sources.adapt import COMBINATORS, adapt, as_columns, needs_view
 from toys.sources.libraries import keeps_reads
@@ -19,19 +20,30 @@ def see_through(dataset: Any) -> Node | None:
     """The node that equals a combinator, or None if it is none or is used in an unusual way."""
     kind = type(dataset)
     try:
-        if keeps_reads(kind, TensorDataset):
+        if _is_as_torch_wrote_it(kind, TensorDataset):
             return _stack("TensorDataset", dataset.tensors)
-        if keeps_reads(kind, Subset):
+        if _is_as_torch_wrote_it(kind, Subset):
             return _subset(adapt(dataset.dataset), dataset.indices)
-        if keeps_reads(kind, StackDataset):
+        if _is_as_torch_wrote_it(kind, StackDataset):
             return _stack("StackDataset", dataset.datasets)
-        if keeps_reads(kind, ConcatDataset):
+        if _is_as_torch_wrote_it(kind, ConcatDataset):
             parts = [adapt(part) for part in dataset.datasets]
             if sum(part.length for part in parts) == len(dataset):
-                return concatenate(lined_up(parts), "ConcatDataset")
+                return concatenate(lined_up(parts, as_torch=True), "ConcatDataset")
+    except ClassConflict:
+        raise
     except (TypeError, ValueError, IndexError, NotImplementedError):  # Keys that are no positions.
         pass
     return None
+
+
+def _is_as_torch_wrote_it(kind: type, base: type) -> bool:
+    """Whether the way of reading has been neither overridden nor patched."""
+    if not keeps_reads(kind, base):
+        return False
+    methods = [vars(base)[name] for name in ("__getitem__", "__getitems__") if name in vars(base)]
+    files = {getattr(getattr(method, "__code__", None), "co_filename", None) for method in methods}
+    return files == {Dataset.__getitem__.__code__.co_filename}
 
 
 def _subset(source: Node, indices: Any) -> Node | None:

@@ -13,6 +13,7 @@ from toys.blocks.export import to_batch
 from toys.core.checks import at_least
 from toys.core.errors import BatchError
 from toys.core.hints import after_row_change, without_row_collator
+from toys.core.origins import Origin, within
 from toys.core.request import Request
 from toys.core.schema import Schema
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived
@@ -27,14 +28,18 @@ def windows(ds: Any, size: int, *, step: int = 1) -> Node:
     [(array([0, 1, 2]),), (array([2, 3, 4]),)]
     """
     source, size, step = adapt(ds), at_least(1, size, "size"), at_least(1, step, "step")
+    if size > 1 and any(each.get("sample") for each in within(source.origin())):
+        raise ValueError(
+            "these rows were drawn by a random split, so their windows would not be consecutive. "
+            "Split in order, with shuffle=False, and make the windows of each part."
+        )
     node: Node = Windows(source, size, step, of_rows=True)
     if source.schema.known:
         every = range(source.schema.width)
         columns = [Windows(source.column(j), size, step) for j in every]
         node = Columns(source.schema.pick(every), columns, node.length)
     hints = without_row_collator(after_row_change(source.hints, "windows"), "windows")
-    reuse = "windows" if step < size else None
-    return derived(f"windows({size}, step={step})", node, hints, source, reuse=reuse)
+    return derived(f"windows({size}, step={step})", node, hints, source)
 
 
 class Windows(Node):
@@ -42,8 +47,13 @@ class Windows(Node):
 
     def __init__(self, source: Node, size: int, step: int, *, of_rows: bool = False) -> None:
         shape = None if of_rows or source.schema.shape is None else (size, *source.schema.shape)
-        super().__init__(len(range(0, source.length - size + 1, step)), Schema(shape=shape), source)
+        schema = Schema(shape=shape, meaning=source.schema.meaning._replace(dtype=None))
+        super().__init__(len(range(0, source.length - size + 1, step)), schema, source)
         self.source, self.size, self.step, self.of_rows = source, size, step, of_rows
+
+    def origin(self) -> Origin:
+        known = {"size": self.size, "step": self.step}
+        return {"type": "windows", **known, "parts": [self.source.origin()]}
 
     @cached_property
     def _strided(self) -> Dense | None:

@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from toys.blocks import Block, Zipped
@@ -10,7 +11,7 @@ from toys.collate.by_column import ByPart, as_collator
 from toys.core.align import merged, take_apart
 from toys.core.hints import Lost, Moved, after_column_change, leftmost, positions_of
 from toys.core.request import Request
-from toys.core.schema import UNKNOWN, Key, Row, schema_of, side_by_side
+from toys.core.schema import Key, Row, Schema, schema_of, side_by_side
 from toys.node import Columns, Deferred, Node, Reader, derived
 from toys.sources.adapt import adapt_all, common_length
 
@@ -106,7 +107,12 @@ class Zip(Node):
     def __init__(self, parts: Sequence[Node], *, keeps_parts: bool = False) -> None:
         schemas = [part.schema for part in parts]
         is_known = all(schema.known for schema in schemas) and not keeps_parts
-        super().__init__(parts[0].length, side_by_side(schemas) if is_known else UNKNOWN, *parts)
+        if is_known:
+            meanings = tuple(chain.from_iterable(each.column_meanings for each in schemas))
+            schema = side_by_side(schemas)._replace(meanings=meanings)
+        else:
+            schema = Schema(meaning=(schemas[-1].meanings or [schemas[-1].meaning])[-1])
+        super().__init__(parts[0].length, schema, *parts)
         self.keeps_parts = keeps_parts
 
     def row(self, i: int) -> Any:

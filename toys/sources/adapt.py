@@ -1,6 +1,7 @@
 """The one place that decides how an object is read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from torch.utils.data import (
 )
 
 from toys.blocks import Dense, Objects, Ragged, block_of
+from toys.blocks.export import of_class
 from toys.blocks.infer import list_as_array
 from toys.collate.by_column import as_collator
 from toys.core.errors import abridged
 from toys.core.hints import Lost, hints_of, leftmost, overlay
 from toys.core.lineage import Lineage
+from toys.core.origins import source_of
 from toys.core.schema import Schema
 from toys.node import Columns, Convert, InMemory, Node, derived
 from toys.sources.arrays import Range, as_one_column, numpy_node
@@ -31,7 +34,7 @@ from toys.sources.memmap import whole_map
 COMBINATORS: list[Callable[[Any], Node | None]] = []
 """Adapters for other libraries' operations, such as torch's ``Subset``. toys.ops adds them."""
 
-_NUMPY = (np.ndarray, np.memmap, np.recarray)
+_NUMPY = (np.ndarray, np.memmap, np.recarray, np.ma.MaskedArray)
 
 
 def adapt(dataset: Any) -> Node:
@@ -39,7 +42,10 @@ def adapt(dataset: Any) -> Node:
     if node := recognise(dataset):
         return node
     check_dataset_type(dataset)
-    return _source(dataset, Foreign(dataset))
+    node = Foreign(dataset)
+    if isinstance(dataset, torch.Tensor):
+        node = Convert(node, partial(of_class, like=dataset))
+    return _source(dataset, node)
 
 
 def adapt_all(datasets: tuple[Any, ...], operation: str) -> list[Node]:
@@ -87,6 +93,8 @@ def _plain_node(dataset: Any) -> Node | None:
 
 
 def _source(dataset: Any, node: Node) -> Node:
+    if node.identity is not dataset:
+        node.rooted(source_of(dataset, node.length))
     node.hints, node.lineage = hints_of(dataset), Lineage(type(dataset).__name__, node.length)
     return node
 
@@ -97,7 +105,9 @@ def needs_view(dataset: Any) -> bool:
     These have no rows of their own, or would send their whole content to each worker.
     """
     if type(dataset) in _NUMPY:
-        return bool(dataset.dtype.names) or whole_map(dataset) is not None
+        return (
+            bool(dataset.dtype.names) or np.ma.is_masked(dataset) or whole_map(dataset) is not None
+        )
     if adapter_for(dataset):
         return not isinstance(dataset, (loaded("datasets.Dataset"), loaded("datasets.Column")))
     if isinstance(dataset, Subset):
@@ -116,7 +126,7 @@ def adapt_column(values: Any) -> Node:
     node = as_one_column(whole)
     # Only these may give lists of numbers, which a collator would not stack.
     if not (node.schema.known or node.schema.loose or isinstance(node.in_memory(), Ragged)):
-        node = Convert(node, list_as_array)
+        node = Convert(node, list_as_array, schema=Schema(meaning=node.schema.meaning))
     return node if node is whole else node.replace(hints=whole.hints, lineage=whole.lineage)
 
 

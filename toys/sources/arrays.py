@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense
 from toys.blocks.dense import exact_dtype
-from toys.blocks.infer import NUMBERS
-from toys.core.schema import SCALAR, Schema
+from toys.blocks.infer import NUMBERS, unmasked
+from toys.core.schema import Schema, array_schema
 from toys.core.selections import Index
 from toys.node import Columns, InMemory, Node, Source
 from toys.sources.boxed import Nullable
@@ -20,7 +19,7 @@ class Range(Source):
     """A ``range``, never spelled out."""
 
     def __init__(self, numbers: range) -> None:
-        super().__init__(len(numbers), SCALAR)
+        super().__init__(len(numbers), array_schema((), np.dtype(np.int64)))
         self.numbers = self.identity = numbers
 
     def row(self, i: int) -> Any:
@@ -30,9 +29,16 @@ class Range(Source):
         return Dense(rows.astype(np.int64) * self.numbers.step + self.numbers.start, "python")
 
 
+def is_pandas_index(name: Any) -> bool:
+    """Whether this is the name under which pandas writes an index that has none."""
+    return isinstance(name, str) and name.startswith("__index_level_")
+
+
 def frame(names: Iterable[Any], columns: Sequence[Node], length: int) -> Node:
     """A source whose rows are tuples of named fields."""
-    return Columns(Schema(tuple, tuple(names)), columns, length, frame=True)
+    kept = [pair for pair in zip(names, columns, strict=True) if not is_pandas_index(pair[0])]
+    schema = Schema(tuple, tuple([name for name, _ in kept]))
+    return Columns(schema, [column for _, column in kept], length, frame=True)
 
 
 def series(cells: Node, name: Any) -> Node:
@@ -42,11 +48,14 @@ def series(cells: Node, name: Any) -> Node:
     return Columns(Schema(object, (name,)), [cells], cells.length)
 
 
-def numpy_node(array: NDArray[Any]) -> Node:
+def numpy_node(array: Any) -> Node:
     """An array's rows. Each field of a structured array is a column."""
-    if (names := array.dtype.names) is None:
-        return Array(np.asarray(array))
-    return frame(names, [numpy_node(np.asarray(array)[name]) for name in names], len(array))
+    if (names := array.dtype.names) is not None:
+        fields = array if np.ma.isMaskedArray(array) else np.asarray(array)
+        return frame(names, [numpy_node(fields[name]) for name in names], len(array))
+    if np.ma.is_masked(array) and array.ndim == 1 and array.dtype.kind in "biu":
+        return InMemory(Nullable(Dense(array.data, "python"), array.mask.copy()))  # As in a frame.
+    return Array(np.asarray(unmasked(array)))
 
 
 def as_one_column(node: Node) -> Node:
@@ -54,6 +63,8 @@ def as_one_column(node: Node) -> Node:
     if node.schema.container is object and node.schema.named:
         return node.column(0)
     matrix = node.beneath(_as_matrix) if node.schema.hides_names else node
+    if matrix.schema.shape is None and node.schema.hides_names:
+        return node.replace(schema=node.schema.meaning_also(features=node.schema.names))
     return node if matrix.schema.shape is None else matrix
 
 
@@ -76,4 +87,5 @@ def _as_matrix(node: Node) -> Node:
         matrix[rows] = np.array([array[rows] for array in arrays], dtype).T
     for j, missing in gaps.items():
         matrix[missing, j] = np.nan
-    return InMemory(Dense(matrix))
+    whole = InMemory(Dense(matrix)).rooted(node.origin())
+    return whole.replace(schema=whole.schema.meaning_also(features=node.schema.names))

@@ -1,5 +1,6 @@
 """pyarrow's tables and arrays, converted a column at a time from their buffers."""
 
+import importlib
 import sys
 from typing import Any
 
@@ -34,7 +35,11 @@ class Strings(Boxed):
 
 
 def table_node(table: Any) -> Node:
-    return frame(table.schema.names, list(map(arrow_node, table.columns)), table.num_rows)
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    kept = [(j, name) for j, name in enumerate(table.schema.names) if name not in index]
+    return frame(
+        [name for _, name in kept], [arrow_node(table.column(j)) for j, _ in kept], len(table)
+    )
 
 
 def arrow_node(array: Any) -> Node:
@@ -47,6 +52,10 @@ def _block(array: Any) -> Block:
     kind, types = array.type, pa.types
     if isinstance(kind, pa.DictionaryType) and not _is_text(kind.value_type):
         return _block(array.cast(kind.value_type))
+    if isinstance(kind, pa.RunEndEncodedType):
+        return _block(importlib.import_module("pyarrow.compute").run_end_decode(array))
+    if isinstance(kind, pa.DictionaryType):  # All the chunks' labels may not fit a narrow index.
+        array = array.cast(pa.dictionary(pa.int32(), kind.value_type))
     is_text = _is_text(kind)
     if is_strings := is_text or _is_bytes(kind):  # Only 64-bit offsets can span all the chunks.
         array = array.cast(pa.large_string() if is_text else pa.large_binary())
@@ -67,6 +76,8 @@ def _block(array: Any) -> Block:
         return Nullable(Dense(filled.to_numpy(zero_copy_only=False), "python"), _missing(array))
     block = _packed(array)
     if block is None:
+        if "_view" in str(kind):  # Arrow cannot take rows of these.
+            array = np.fromiter(array.to_pylist(), object, len(array))
         return boxed(array, scalars=not (kind.num_fields or hasattr(kind, "storage_type")))
     return Nullable(block, _missing(array)) if array.null_count else block
 
@@ -93,8 +104,12 @@ def _packed(array: Any) -> Block | None:
     if isinstance(kind, pa.StructType):
         fields = [_block(field) for field in array.flatten()]
         return Table(Schema(dict, tuple(field.name for field in kind)), fields, len(array))
-    if isinstance(kind, pa.FixedShapeTensorType) and len(array) and not array.null_count:
-        return Dense(array.to_numpy_ndarray())
+    if isinstance(kind, pa.FixedShapeTensorType):
+        flat = None if array.null_count else _lists(array.storage)
+        if not isinstance(flat, Dense):
+            return None
+        axes = [1 + axis for axis in kind.permutation or range(len(kind.shape))]
+        return Dense(flat.data.reshape(len(array), *kind.shape).transpose(0, *axes))
     return _lists(array) if hasattr(array, "value_lengths") and "map<" not in str(kind) else None
 
 

@@ -43,7 +43,7 @@ def boxed(items: Any, *, scalars: bool) -> Boxed:
 def categories(labels: Sequence[Any], codes: NDArray[Any]) -> Boxed:
     """Strings that are given by their number, where -1 stands for a missing one."""
     has_gaps = (codes < 0).any() or None in labels
-    schema = SCALAR._replace(loose="text" if has_gaps else "", categorical=True)
+    schema = SCALAR._replace(loose="text" if has_gaps else "").meaning_also(categorical=True)
     return Boxed(np.array([*labels, None], object), schema, codes)
 
 

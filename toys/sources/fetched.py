@@ -15,8 +15,8 @@ from toys.node import Deferred, Node, Source
 class Fetched(Source):
     """The rows, each of this ``shape``, of an array that is stored in some other form."""
 
-    def __init__(self, length: int, shape: tuple[int, ...]) -> None:
-        super().__init__(length, array_schema(shape))
+    def __init__(self, length: int, shape: tuple[int, ...], dtype: Any) -> None:
+        super().__init__(length, array_schema(shape, dtype))
         self.shape = shape
 
     def copy(self, rows: Index) -> NDArray[Any]:
@@ -33,14 +33,15 @@ class Fetched(Source):
             return Deferred(map(self.row, rows.tolist()), len(rows))
 
     def column(self, position: Any) -> Node:
-        return FetchedColumn(self, position) if self.shape else self
+        return FetchedColumn(self, position).rooted(self.origin()) if self.shape else self
 
 
 class FetchedColumn(Fetched):
     """``source[:, position]``."""
 
     def __init__(self, source: Fetched, position: int | slice) -> None:
-        super().__init__(source.length, np.broadcast_to(0, source.shape)[position].shape)
+        shape = np.broadcast_to(0, source.shape)[position].shape
+        super().__init__(source.length, shape, source.schema.meaning.dtype)
         self.source, self.position = source, position
 
     def copy(self, rows: Index) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from string import Formatter
@@ -9,6 +10,7 @@ from typing import Any
 
 from toys.blocks import block_of
 from toys.core.errors import abridged
+from toys.core.origins import source
 from toys.core.schema import Schema
 from toys.node import Columns, InMemory, Node, derived
 
@@ -21,7 +23,9 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
 
     ``{name}`` matches part of a file's or folder's name and becomes a column of strings, or with
     ``{name:d}`` of integers. ``*`` matches without making a column, and ``**`` matches any number
-    of folders. Hidden files and folders are skipped, unless the pattern spells out their dot.
+    of folders, and ``{jpg,png}`` either word. An extension matches in any letter case.
+
+    Hidden files and folders are skipped, unless the pattern spells out their dot.
 
     >>> ds = toys.files(toys.__path__[0], "{floor}/{module}.py")
     >>> toys.names(ds), ds[0][1:]
@@ -34,7 +38,7 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
         raise (NotADirectoryError if os.path.exists(folder) else FileNotFoundError)(
             f"{folder} is not a folder. Pass the folder first, and the pattern below it second."
         )
-    segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
+    segments = [segment for segment in _composed(pattern).split("/") if segment not in ("", ".")]
     if not segments or pattern.startswith("/") or ".." in segments:
         raise ValueError(
             f"the pattern {pattern!r} must name files below the root, as '{{label}}/*.jpg' does."
@@ -42,8 +46,11 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     segments += ["*"] * (segments[-1] == _ANY_DEPTH)
     whole, fields = _compile(segments)
     steps = [None if each == _ANY_DEPTH else _compile([each])[0] for each in segments]
-    found = sorted(set(_walk(folder, "", steps)), key=lambda path: path.replace("/", "\0"))
-    matches = list(filter(None, map(whole.fullmatch, found)))
+    found = set(_walk(folder, "", steps))
+    pairs = [(match, path) for path in found if (match := whole.fullmatch(_composed(path)))]
+    numbers = [name for name, kind in fields.items() if kind is int]
+    pairs.sort(key=lambda pair: (_sort_key(pair[0], numbers), pair[1]))
+    matches = [match for match, _ in pairs]
     if not matches:
         near = list(islice(_walk(folder, "", [None, _compile(["*"])[0]]), 4))
         raise FileNotFoundError(
@@ -51,11 +58,25 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
             + (f"Make it fit whole paths such as {abridged(near)}." if near else "It holds none.")
         )
     prefix = os.path.join(folder, "")
-    columns = [[prefix + match[0] for match in matches]]
+    columns = [[prefix + path for _, path in pairs]]
     columns += [[kind(match[name]) for match in matches] for name, kind in fields.items()]
     parts = [InMemory(block_of(column)) for column in columns]
     node = Columns(Schema(tuple, ("path", *fields)), parts, len(matches))
+    node.rooted(source(node.length))
     return derived(f"files({pattern!r})", node, {})
+
+
+def _composed(name: str) -> str:
+    """One spelling for each accented letter. macOS writes them as two characters."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def _sort_key(match: re.Match[str], numbers: Sequence[str]) -> str:
+    """The path, such that folders sort before longer names, and integer fields by value."""
+    path = match[0]
+    for name in reversed(numbers):
+        path = path[: match.start(name)] + match[name].zfill(20) + path[match.end(name) :]
+    return path.replace("/", "\0")
 
 
 def _compile(segments: Sequence[str]) -> tuple[re.Pattern[str], dict[str, Any]]:
@@ -68,8 +89,13 @@ def _compile(segments: Sequence[str]) -> tuple[re.Pattern[str], dict[str, Any]]:
             continue
         regex += "" if segment.startswith(".") else r"(?!\.)"
         for text, name, kind, conversion in _parsed(segment):
-            regex += "[^/]*".join(map(re.escape, re.split(r"\*+", text)))
+            is_last = name is None and segment.endswith(text)
+            stem, dot, ending = text.rpartition(".") if is_last and "." in text else (text, "", "")
+            regex += _wildcards(stem) + (f"(?i:{_wildcards(dot + ending)})" if dot else "")
             if name is None:
+                continue
+            if "," in name and not (kind or conversion):
+                regex += f"(?i:{'|'.join(map(_wildcards, name.split(',')))})"
                 continue
             if not name.isidentifier() or name == "path" or kind not in _FIELDS or conversion:
                 raise ValueError(
@@ -81,6 +107,10 @@ def _compile(segments: Sequence[str]) -> tuple[re.Pattern[str], dict[str, Any]]:
             fields.setdefault(name, convert)
         regex += "/"
     return re.compile(regex.removesuffix("/")), fields
+
+
+def _wildcards(text: str) -> str:
+    return "[^/]*".join(map(re.escape, re.split(r"\*+", text)))
 
 
 def _parsed(segment: str) -> list[Any]:
@@ -106,9 +136,11 @@ def _walk(
         yield from _walk(folder, prefix, rest, above)
         above += (real,)
     with os.scandir(folder) as scan:
-        entries = [e for e in scan if (step.fullmatch(e.name) if step else e.name[0] != ".")]
+        entries = [
+            e for e in scan if (step.fullmatch(_composed(e.name)) if step else e.name[0] != ".")
+        ]
     if not rest:
-        yield from [prefix + entry.name for entry in entries if not entry.is_dir()]
+        yield from [prefix + entry.name for entry in entries if entry.is_file()]
         return
     for entry in entries:
         if entry.is_dir():

@@ -5,7 +5,7 @@ from typing import Any
 
 from toys.blocks import Block
 from toys.core.errors import listed, reraise
-from toys.core.schema import ARRAYS
+from toys.core.schema import ARRAYS, UNKNOWN
 from toys.core.selections import Index
 from toys.node import Deferred, Source
 
@@ -32,7 +32,12 @@ class Foreign(Source):
     foreign = runs_code = True
 
     def __init__(self, data: Any) -> None:
-        super().__init__(len(data))
+        # torchvision's datasets, and many like them, list here what their last column counts.
+        classes = getattr(data, "__dict__", {}).get("classes")
+        is_listed = isinstance(classes, list | tuple) and set(map(type, classes)) == {str}
+        super().__init__(
+            len(data), UNKNOWN.meaning_also(classes=tuple(classes or ())) if is_listed else UNKNOWN
+        )
         self.data = self.identity = data
         self.label = type(data).__name__
         self.reads_many = _has_own_getitems(data)

@@ -1,6 +1,7 @@
 """pandas and polars, read by position and converted a column at a time."""
 
 import sys
+import weakref
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def pandas_array(array: Any) -> Node:
 def pandas_cells(series: Any) -> Node:
     pd, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return InMemory(Dense(series.to_numpy()))
+        return InMemory(Dense(_snapshot(series)))
     if isinstance(series, pd.MultiIndex):
         return pandas_frame(series.to_frame(allow_duplicates=True))
     array = series.array
@@ -39,7 +40,17 @@ def pandas_cells(series: Any) -> Node:
         return pandas_cells(pd.Series(array.to_dense()))
     if isinstance(array, pd.Categorical):
         return _categorical(array)
-    return InMemory(_extension(array))
+    return InMemory(_extension(array.copy()))
+
+
+def _snapshot(series: Any) -> Any:
+    """The numbers as they are now, whatever is done to the frame later."""
+    values = series.to_numpy()
+    if values.flags.writeable:  # This pandas edits a frame in place.
+        return values.copy()
+    # It copies before it writes, for as long as some other series shares the memory.
+    weakref.finalize(values := values.view(), bool, [series[:]]).atexit = False
+    return values
 
 
 def _extension(array: Any) -> Block:
@@ -59,13 +70,13 @@ def _extension(array: Any) -> Block:
 def _categorical(array: Any) -> Node:
     labels, codes = array.categories, array.codes
     if labels.inferred_type == "string":
-        return InMemory(categories(labels.tolist(), codes))
+        return InMemory(categories(labels.tolist(), codes.copy()))
     pd = sys.modules["pandas"]
     if labels.dtype.kind in "biu":  # A missing one would turn them into floats.
         labels = pd.array(labels.to_numpy()) if isinstance(labels.dtype, np.dtype) else labels
     values = getattr(labels, "array", labels).take(codes, allow_fill=True)
     node = pandas_cells(pd.Series(values, dtype=labels.dtype))
-    return node.replace(schema=node.schema._replace(categorical=True))
+    return node.replace(schema=node.schema.meaning_also(categorical=True))
 
 
 def polars_frame(frame: Any) -> Node:

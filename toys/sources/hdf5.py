@@ -84,6 +84,8 @@ def _mapped(dataset: Any, path: str) -> Node | None:
     if dataset.chunks is None:
         offset = dataset.id.get_offset()
         return None if offset is None else Array(np.ndarray(dataset.shape, dtype, content, offset))
+    if dataset.maxshape[0] is not None and dataset.maxshape.count(None) == 1:
+        return None  # HDF5 may then give the chunks' coordinates with their axes swapped.
     found: list[Any] = []
     dataset.id.chunk_iter(lambda chunk: found.append((*chunk.chunk_offset, chunk.byte_offset)))
     grid = -(-np.array(dataset.shape) // dataset.chunks)
@@ -99,7 +101,7 @@ class Chunks(Fetched):
     """Uncompressed chunks in a mapped file. Each holds one piece of each of its rows."""
 
     def __init__(self, file: NDArray[Any], addresses: Index, dataset: Any) -> None:
-        super().__init__(len(dataset), dataset.shape[1:])
+        super().__init__(len(dataset), dataset.shape[1:], dataset.dtype)
         self.dtype, self.height, self.piece = dataset.dtype, dataset.chunks[0], dataset.chunks[1:]
         self.grid, self.addresses = addresses.shape[1:], addresses.reshape(len(addresses), -1)
         size = prod(self.piece) * self.dtype.itemsize
@@ -182,7 +184,7 @@ class Hdf5(Fetched):
 
     def __init__(self, handle: Handle, field: str | None = None) -> None:
         dtype = handle.dtype[field] if field else handle.dtype
-        super().__init__(handle.shape[0], handle.shape[1:] + dtype.shape)
+        super().__init__(handle.shape[0], handle.shape[1:] + dtype.shape, dtype.base)
         self.handle, self.field = handle, field
         if not self.shape and isinstance(sys.modules["h5py"].check_vlen_dtype(dtype), np.dtype):
             self.schema = UNKNOWN  # Each cell is a sequence with a length of its own.

@@ -17,6 +17,7 @@ from toys.blocks.scattered import scattered
 from toys.core.schema import SCALAR, UNKNOWN, Schema
 from toys.core.selections import Index, offsets_of
 from toys.node import Columns, Deferred, Node, Source
+from toys.sources.arrays import is_pandas_index
 from toys.sources.foreign import each_row
 
 _TEXT = ("string", "large_string", "binary", "large_binary")
@@ -36,7 +37,11 @@ def dataset_node(dataset: Any) -> Node | None:
     order = None
     if dataset._indices is not None:  # What select, filter and shuffle leave behind.
         order = dataset._indices.column(0).to_numpy().astype(np.intp)
+    styles = {name: own for name, own in styles.items() if not is_pandas_index(name)}
     columns = [_column(dataset, name, own, order) for name, own in styles.items()]
+    for name, column in zip(styles, columns, strict=True):
+        feature = getattr(dataset.features[name], "feature", dataset.features[name])
+        column.schema = column.schema.meaning_also(classes=tuple(getattr(feature, "names", ())))
     return Columns(Schema(dict, tuple(styles)), columns, len(dataset))
 
 

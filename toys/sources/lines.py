@@ -1,6 +1,7 @@
 """The lines of text files, read on demand through an index."""
 
 import codecs
+import importlib
 import mmap
 import os
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Objects
+from toys.core.origins import source
 from toys.core.progress import progress
 from toys.core.schema import SCALAR
 from toys.core.selections import Index, offsets_of
@@ -22,6 +24,7 @@ MOST_MAPS = 32
 """Each map holds a file descriptor."""
 
 _BLOCK = 2**20
+_COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
 class TextFile:
@@ -36,8 +39,16 @@ class TextFile:
         self.encoding, self.stamp = encoding, self._stamp()
         self.held: bytes | None = None
         size = self.stamp[0]
-        if not size or (may_hold and size <= SMALL_FILE) or not _splits_as_bytes(encoding):
-            with open(self.path, "rb") as file:
+        module = _COMPRESSED.get(os.path.splitext(self.path)[1].lower())
+        if (
+            module
+            or not size
+            or (may_hold and size <= SMALL_FILE)
+            or not _splits_as_bytes(encoding)
+        ):
+            with (importlib.import_module(module).open if module else open)(
+                self.path, "rb"
+            ) as file:
                 self.held = file.read()
             if not _splits_as_bytes(encoding):
                 self.held = self.decode(self.held, encoding, 0).encode()
@@ -113,6 +124,7 @@ class Lines(Source):
         self.starts = np.concatenate(starts) if len(starts) > 1 else starts[0]
         self.firsts = offsets_of([len(each) - 1 for each in starts])
         super().__init__(self.firsts.item(-1), SCALAR)
+        self.root = source(self.length)
 
     @cached_property
     def content(self) -> Callable[[int], Any]:
@@ -142,11 +154,15 @@ class Lines(Source):
         return Objects((text.replace("\r\n", "\n") if "\r" in text else text).split("\n")[:-1])
 
     def filled(self) -> Index:
-        """The rows that are not empty."""
+        """The rows that hold more than white space."""
         masks = []
         for k, file in enumerate(self.files):
             starts = self.starts[self.firsts[k] + k : self.firsts[k + 1] + k + 1]
-            sizes, data = np.diff(starts) - 1, np.frombuffer(file.content(), np.uint8)
-            masks.append(sizes > 1)
-            masks[-1][sizes == 1] = data[starts[:-1][sizes == 1]] != ord("\r")
-        return np.flatnonzero(np.concatenate(masks))
+            firsts = np.frombuffer(file.content(), np.uint8).take(starts[:-1])
+            masks.append((firsts > 32) & (firsts < 128))  # Only the others have to be decoded.
+        is_filled = np.concatenate(masks)
+        doubtful = np.flatnonzero(~is_filled)
+        for start in range(0, len(doubtful), 4096):
+            rows = doubtful[start : start + 4096]
+            is_filled[rows] = [bool(line.strip()) for line in self.fetch(rows)]
+        return np.flatnonzero(is_filled)

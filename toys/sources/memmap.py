@@ -34,7 +34,10 @@ class Array(InMemory):
         data = self.block.data
         is_there = self.inode and self.inode == _inode(whole_map(data).filename)
         content = _by_reference(data) if is_there else data
-        return _unpickled, (content, self.block.cells, data.flags.writeable)
+        state: dict[str, Any] = {"root": self.origin()}
+        if self.schema.meaning.features or self.schema.meaning.classes:
+            state["schema"] = self.schema
+        return _unpickled, (content, self.block.cells, data.flags.writeable), state
 
 
 def _unpickled(data: NDArray[Any], cells: Cells, writeable: bool) -> Array:

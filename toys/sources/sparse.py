@@ -14,7 +14,7 @@ class SparseMatrix(Fetched):
     """The rows of a CSR array. Only those that are read become dense."""
 
     def __init__(self, matrix: Any) -> None:
-        super().__init__(matrix.shape[0], matrix.shape[1:])
+        super().__init__(matrix.shape[0], matrix.shape[1:], matrix.dtype)
         self.matrix = matrix
 
     def fetch(self, rows: Index) -> Sparse:
@@ -25,7 +25,7 @@ class SparseMatrix(Fetched):
 
     def column(self, position: Any) -> Node:
         if isinstance(position, slice):
-            return SparseMatrix(self.matrix[:, position])
+            return SparseMatrix(self.matrix[:, position]).rooted(self.origin())
         return super().column(position)
 
 

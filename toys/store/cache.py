@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.checks import at_least
+from toys.core.limits import check_listable
+from toys.core.origins import to_keep
 from toys.node import Node, derived
 from toys.sources import adapt
 from toys.store.checks import frozen_randomness
@@ -28,9 +30,11 @@ def cache(ds: Any, *, num_workers: int = 0) -> Node:
     source, workers = adapt(ds), at_least(0, num_workers, "num_workers")
     if source.augmented:
         raise frozen_randomness("cache")
+    check_listable(source.length, "cache")
     writer = Writer(_Memory)
     write_dataset(writer, source, workers, "cache", None)
-    return derived("cache", _node(writer.finish()), source.hints, source)
+    node = _node(writer.finish()).rooted(to_keep(source.origin(), source.length))
+    return derived("cache", node, source.hints, source)
 
 
 class _Memory(io.BytesIO):

@@ -31,6 +31,19 @@ _CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list, "dict": dict, "ndar
 
 def decoded(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Node]) -> Node:
     """One level of a layout, given its arrays and the nodes of its parts."""
+    node = _node(layout, arrays, parts)
+    own = layout["parts"][0] if layout["type"] == "mixed" else layout
+    if fields := {name: _tupled(value) for name, value in own.get("meaning", {}).items()}:
+        for each in [node, *node.children][: 2 if layout["type"] == "named" else 1]:
+            each.schema = each.schema.meaning_also(**fields)
+    return node
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list | tuple) else value
+
+
+def _node(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Node]) -> Node:
     length = layout["length"]
     match layout:
         case {"type": "array", "cells": "numpy" | "torch" | "python" as cells, "dtype": dtype}:
@@ -59,7 +72,7 @@ def decoded(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Nod
             return Mixed(arrays["tags"], arrays["places"], parts)
         case {"type": "loose", "text": text}:
             loose: Loose = "text" if text else "objects"
-            schema = (SCALAR if parts[0].schema == SCALAR else UNKNOWN)._replace(loose=loose)
+            schema = (SCALAR if parts[0].schema.shape == () else UNKNOWN)._replace(loose=loose)
             return Convert(parts[0], _same, partial(_loosened, loose), schema=schema)
         case {"type": "bfloat16"}:
             return Convert(
@@ -142,7 +155,7 @@ class StoredSparse(Fetched):
     """CSR arrays. SciPy's kernels trust them, so they only get rows that have been checked."""
 
     def __init__(self, offsets: Index, places: Node, values: Node, width: int) -> None:
-        super().__init__(len(offsets) - 1, (width,))
+        super().__init__(len(offsets) - 1, (width,), values.schema.meaning.dtype)
         self.offsets, self.entries = offsets, (values, places)
 
     def fetch(self, rows: Index) -> Sparse:
@@ -162,7 +175,12 @@ class Mixed(Source):
     """Values of several kinds: value ``i`` is value ``places[i]`` of kind ``tags[i]``."""
 
     def __init__(self, tags: Index, places: Index, kinds: Sequence[Node]) -> None:
-        super().__init__(len(tags), SCALAR if all(k.schema == SCALAR for k in kinds) else UNKNOWN)
+        super().__init__(
+            len(tags),
+            SCALAR
+            if all(k.schema.container is object and k.schema.shape == () for k in kinds)
+            else UNKNOWN,
+        )
         self.tags, self.places, self.kinds = tags, places, kinds
 
     def fetch(self, rows: Index) -> Block:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense, Ragged, Sparse, Table, Text, Zipped, block_of, table_of
 from toys.blocks.dense import numpy_alias
-from toys.core.schema import Schema, schema_of
+from toys.core.schema import Meaning, Schema, schema_of
 from toys.core.shapes import is_image
 from toys.ops.zip import DictOfParts, TupleOfParts
 from toys.store.codecs import CODECS, codec_for, has_plain_zone
@@ -44,6 +44,25 @@ class Piece(NamedTuple):
 
 def of_rows(block: Block, schema: Schema) -> Piece:
     """A block of rows that was read from a node with this schema."""
+    piece = _of_rows(block, schema)
+    if not schema.meanings or piece.head["type"] != "record":
+        return _with_meaning(piece, schema.meaning)
+    return piece._replace(parts=list(map(_with_meaning, piece.parts, schema.meanings)))
+
+
+def _with_meaning(piece: Piece, meaning: Meaning) -> Piece:
+    """The dtype is left out, since the arrays have their own."""
+    fields = {name: value for name, value in meaning._asdict().items() if name != "dtype" and value}
+    if not fields or piece.head["type"] == "mixed":
+        return (
+            piece._replace(parts=[_with_meaning(p, meaning) for p in piece.parts])
+            if fields
+            else piece
+        )
+    return piece._replace(head={**piece.head, "meaning": fields})
+
+
+def _of_rows(block: Block, schema: Schema) -> Piece:
     if schema.container is object and schema.named:
         return Piece({"type": "named", "names": schema.names}, block.length, {}, [of_block(block)])
     if schema.container not in (None, object, np.ndarray) and not isinstance(block, Zipped):

@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from toys.core.limits import check_manifest
 
-FORMAT, VERSION = "toys", 1
+FORMAT, VERSION = "toys", 2
 MANIFEST = "manifest.json"
 DATA = re.compile(r"data-[0-9a-f]{16}")
 _DRAFT = re.compile(rf"\.toys-({DATA.pattern})")

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from toys.core.hints import normalised
 from toys.core.lineage import Lineage
+from toys.core.origins import Origin, rebuilt, source
+from toys.core.selections import Cycle
 from toys.node import Node
 from toys.store.decode import decoded
 from toys.store.folders import DATA, VERSION, located, read_manifest
@@ -42,11 +44,11 @@ def load(path: str | os.PathLike[str]) -> Node:
             "Upgrade toys."
         )
     try:
-        if version != VERSION or not DATA.fullmatch(manifest["data"]):
+        if version not in range(1, VERSION + 1) or not DATA.fullmatch(manifest["data"]):
             raise ValueError("its manifest gives no valid version and data folder")
-        node = _open(store / manifest["data"], manifest["rows"], ())
-        leaks = {name: manifest[name] for name in ("reuse", "scrambled")}
-        lineage = Lineage(f"load({store.name!r})", node.length, **leaks)
+        data = store / manifest["data"]
+        node = _open(data, manifest["rows"], (), _origin(data, manifest))
+        lineage = Lineage(f"load({store.name!r})", node.length)
         return node.replace(hints=normalised(manifest["hints"]), lineage=lineage)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         if read_manifest(store) != manifest:  # It was replaced just now.
@@ -57,9 +59,29 @@ def load(path: str | os.PathLike[str]) -> Node:
         raise kind(f"the store {store} is damaged: {problem}. Copy or save it again.") from None
 
 
-def _open(data: Path, layout: Layout, trail: Trail) -> Node:
+def _origin(data: Path, manifest: dict[str, Any]) -> Origin:
+    if manifest["version"] == 1:
+        leaks = {name: manifest[name] for name in ("reuse", "scrambled")}
+        return source(manifest["rows"]["length"], data.name, **leaks)
+    return rebuilt(manifest["origin"], partial(_with_rows, data))
+
+
+def _with_rows(data: Path, origin: Origin) -> Origin:
+    match origin.get("rows"):
+        case {"range": [start, stop, step], "period": period}:
+            return origin | {"rows": Cycle(range(start, stop, step), period)}
+        case {"range": [start, stop, step]}:
+            return origin | {"rows": range(start, stop, step)}
+        case {"file": _}:
+            return origin | {"rows": _map(data, **origin["rows"])}
+    return origin
+
+
+def _open(data: Path, layout: Layout, trail: Trail, origin: Origin) -> Node:
     arrays = {name: _map(data, **entry) for name, entry in layout.get("arrays", {}).items()}
-    parts = [_open(data, part, (*trail, j)) for j, part in enumerate(layout.get("parts", ()))]
+    parts = [
+        _open(data, part, (*trail, j), origin) for j, part in enumerate(layout.get("parts", ()))
+    ]
     if layout.keys() & {"class", "objects"}:
         raise ValueError("its manifest names Python objects")
     node = decoded(layout, arrays, parts)
@@ -70,6 +92,7 @@ def _open(data: Path, layout: Layout, trail: Trail) -> Node:
         raise ValueError("the sizes in its manifest do not agree")
     # Set on each node, whatever its class, so that any choice of columns pickles as a reference.
     vars(node)["__reduce_ex__"] = partial(_reference, data, trail)
+    node.root = origin
     return node
 
 
@@ -119,10 +142,10 @@ def _reopen(folder: str, trail: Trail) -> Node:
     data = Path(folder)
     if not data.is_dir():
         raise _replaced(data)
-    layout = _rows_in(data)
+    layout, origin = _rows_in(data)
     for j in trail:
         layout = layout["parts"][j]
-    return _open(data, layout, trail)
+    return _open(data, layout, trail, origin)
 
 
 @lru_cache(4)
@@ -131,7 +154,7 @@ def _rows_in(data: Path) -> Any:
     manifest = read_manifest(data.parent)
     if manifest["data"] != data.name:
         raise _replaced(data)
-    return manifest["rows"]
+    return manifest["rows"], _origin(data, manifest)
 
 
 def _replaced(data: Path) -> FileNotFoundError:

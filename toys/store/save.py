@@ -5,6 +5,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,16 @@ from torch.utils.data import DataLoader, IterableDataset
 from toys.core.checks import at_least
 from toys.core.hints import Hints, hints_of, normalised
 from toys.core.limits import check_manifest
+from toys.core.origins import Origin, rebuilt, source, to_keep
 from toys.core.protocol import Dataset
+from toys.core.selections import Cycle
 from toys.node import Node
-from toys.ops.flow import flow_of
+from toys.ops.flow import Flow, flow_of
 from toys.sources import adapt, recognise
 from toys.store.checks import check_storable, frozen_randomness
 from toys.store.evaluate import write_dataset, write_iterable
 from toys.store.folders import FORMAT, MANIFEST, VERSION, drafted, located
-from toys.store.writer import Layout, Writer
+from toys.store.writer import INDEX, Growing, Layout, Writer
 
 HEADER_BYTES = 512
 """Room for any shape, which is only known once the last row is written."""
@@ -46,8 +49,8 @@ def save(
         raise TypeError("the rows come first and the path second, as in toys.save(rows, path).")
     workers, store = at_least(0, num_workers, "num_workers"), located(path)
     node = _as_node(rows)
-    made = node or flow_of(rows) or adapt(())
-    if made.augmented:
+    flow = flow_of(rows)
+    if (made := node or flow) and made.augmented:
         raise frozen_randomness("save")
     if node is None and workers:
         raise ValueError(
@@ -73,11 +76,10 @@ def save(
             "version": VERSION,
             "data": folder.name,
             "hints": hints,
-            "reuse": made.lineage.reuse,
-            "scrambled": made.lineage.scrambled,
+            "origin": rebuilt(_origin(node, flow, writer.length), partial(_with_files, writer)),
             "rows": _without_classes(writer.finish()),
         }
-        text = json.dumps(manifest, indent=1) + "\n"
+        text = json.dumps(manifest, indent=1, default=repr) + "\n"
         check_manifest(len(text), store)
         (folder / MANIFEST).write_text(text, "ascii")
 
@@ -90,6 +92,29 @@ def _as_node(rows: Any) -> Node | None:
     if node is None and (isinstance(rows, Dataset | DataLoader) or not isinstance(rows, Iterable)):
         return adapt(rows)
     return node
+
+
+def _origin(node: Node | None, flow: Flow | None, length: int) -> Origin:
+    if node:
+        return to_keep(node.origin(), length)
+    if flow and flow.reuse:  # A stream does not say which of its rows are the copies.
+        return source(length, reuse=flow.reuse, scrambled=flow.is_scrambled)
+    return source(length)
+
+
+def _with_files(writer: Writer, origin: Origin) -> Origin:
+    """One level of an origin, with its rows in the form that a manifest has them in."""
+    rows = origin.get("rows")
+    if isinstance(rows, np.ndarray):
+        array = Growing(writer.new_sink(), INDEX)
+        array.append(rows)
+        return origin | {"rows": array.finish()}
+    if rows is None:
+        return origin
+    places, cycle = (
+        (rows.places, {"period": rows.period}) if isinstance(rows, Cycle) else (rows, {})
+    )
+    return origin | {"rows": {"range": [places.start, places.stop, places.step], **cycle}}
 
 
 def _plain_hints(hints: Hints) -> dict[str, Any]:

@@ -30,6 +30,7 @@ from toys.estimators.matrices import refuse_bad_cell, size_of
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, chunks
 from toys.estimators.streaming import Data, OpenStream, head, needs_rows
+from toys.ops.map import without_augment
 from toys.supervised.mlp import MLP, moments
 from toys.supervised.objectives import Classification, Loss, Network, Regression
 from toys.supervised.training import Losses, Training
@@ -141,6 +142,7 @@ class GradientDescent(BaseEstimator):
                 held_out, ds = split(ds, given, seed=seed, stratify=objective.strata)  # type: ignore[arg-type]
             except ValueError as error:
                 reraise(error, f"while holding out validation={given}; it may also be a dataset")
+            held_out = View(without_augment(head(held_out)))
         else:
             held_out = zipped(given if isinstance(given, tuple) else [given], supervised=True)
         if not (head(ds).length and head(held_out).length):

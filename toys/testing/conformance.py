@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import random
 import textwrap
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from toys.api import batches
 from toys.core.errors import listed
 from toys.core.hints import SAMPLERS, hints_of
 from toys.core.progress import progress
+from toys.core.randomness import generators_seeded
 from toys.core.schema import ARRAYS
 from toys.node import read
 from toys.sources import check_dataset_type, needs_view
@@ -91,6 +93,7 @@ def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[
     probes = sorted({*_spread(good, PROBES), *_read_rows(rows, range(min(length, 4)))[0]})
     checks: dict[str, partial[Any]] = {
         "Reading a row again fails": partial(_changes, rows, probes),
+        "Reading a row under a seed fails": partial(_reseeding, rows, probes),
         "__getitems__ fails": partial(_batched_reads, rows, probes),
         "Its hints do not work": partial(_bad_hints, ds, length, probes),
         "A pickled copy fails": partial(_bad_copy, pickled, rows, probes),
@@ -107,6 +110,7 @@ def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[
 
 
 _FIXES = {
+    "Reading a row under a seed fails": "Let every row be read any number of times.",
     "Reading a row again fails": "Let every row be read any number of times, in any order.",
     "__getitems__ fails": "Make it return [self[i] for i in indices], whatever their order.",
     "Its hints do not work": "Make hints a mapping from arguments of toys.batches to valid values.",
@@ -192,6 +196,24 @@ def _shared_buffers(rows: Any, probes: Sequence[int]) -> str | None:
         copy = labelled(row)
         if not difference(copy, labelled(row)):  # Else it holds objects that cannot be compared.
             kept.append((i, row, copy))
+    return None
+
+
+def _reseeding(rows: Any, probes: Sequence[int]) -> str | None:
+    """A read reseeds a generator if it leaves it in one state, whatever state it found."""
+    for i in probes[:2]:
+        outcomes = []
+        for seed in 1, 2:
+            with generators_seeded(seed):
+                rows[i]
+                outcomes.append((torch.rand(2).tolist(), np.random.rand(), random.random()))
+        for name, a, b in zip(("torch", "NumPy", "random"), *outcomes, strict=True):
+            if a == b:
+                return (
+                    f"Reading row {i} reseeds the global generator of {name}, so all that is drawn "
+                    "afterwards repeats, dropout and shuffling included.\nDraw from a generator of "
+                    "the row's own, such as np.random.default_rng(index), or use toys.augment."
+                )
     return None
 
 

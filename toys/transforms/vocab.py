@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -64,6 +64,11 @@ class Vocab(Transform):
             )
         elif not all(isinstance(count, Real) for count in tokens.values()):
             raise TypeError("a mapping must hold each token's count. Pass the sequences alone.")
+        elif not isinstance(tokens, Counter) and _are_ids(sorted(tokens.values())):
+            raise ValueError(
+                "this mapping seems to hold ids, but Vocab takes counts. To keep those ids, map "
+                "the mapping's own get over the tokens. If they are counts, pass a Counter."
+            )
         kept = _sorted(t for t, n in tokens.items() if n >= min_count and t not in reserved)
         kept.sort(key=tokens.__getitem__, reverse=True)
         self._number([*reserved, *kept][:max_size], len(reserved))
@@ -83,6 +88,11 @@ class Vocab(Transform):
         self._reserved = reserved
         self._has_words = any(not isinstance(t, str) or t[1:] for t in self.tokens[reserved:])
         self._ids: dict[Any, int] = {token: i for i, token in enumerate(self.tokens)}
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """What each id stands for. A mapped column remembers it."""
+        return self.tokens
 
     def _cells(self, rows: Any, convert: Callable[[Any], Any]) -> Iterator[Any]:
         """The values themselves, or the cells of a dataset of one column, as Python's own."""
@@ -113,7 +123,19 @@ class Vocab(Transform):
                 "Tokenise it first, or look one token up with vocab[token]."
             )
         tokens = _as_sequence(cell)
-        return self._lookup(tokens, len(tokens))
+        ids = self._lookup(tokens, len(tokens))
+        if self._is_of_characters and type(cell) is not str:
+            words = [t for t in tokens if isinstance(t, str) and len(t) > 1 and t not in self._ids]
+            if words and len(words) == len(tokens):
+                raise ValueError(
+                    f"this Vocab's tokens are characters, but it got words: {abridged(words, 3)}. "
+                    "Build it from lists of words, as in Vocab([['the', 'cat']])."
+                )
+        return ids
+
+    @property
+    def _is_of_characters(self) -> bool:
+        return not self._has_words and 0 < self._reserved < len(self.tokens)
 
     def on_block(self, block: Block) -> Block | None:
         block = block.as_arrays()
@@ -129,10 +151,13 @@ class Vocab(Transform):
 
     def _on_flat_block(self, block: Block) -> Block | None:
         cells = list(block)
-        if not set(map(type, cells)) <= ({list} if self._has_words else {list, str}):
+        types = set(map(type, cells))
+        if not types <= ({list} if self._has_words else {list, str}):
             return None
         lengths = np.fromiter(map(len, cells), np.intp, len(cells))
         ids = self._lookup(chain.from_iterable(cells), lengths.sum())
+        if self._is_of_characters and list in types and (ids < self._reserved).any():
+            return None  # The unknown ones may be words.
         return Ragged.packed(ids, lengths[:, None])
 
     def decode(self, ids: Any) -> Any:
@@ -217,6 +242,12 @@ class Labels(Vocab):
     def _on_flat_block(self, block: Block) -> Block | None:
         values = block.data.tolist() if isinstance(block, Dense) else list(block)
         return Dense(self._lookup(values, block.length), "python")
+
+
+def _are_ids(values: list[Any]) -> bool:
+    """Whether sorted numbers are consecutive, as counts hardly ever are."""
+    is_run = len(values) > 1 and all(b == a + 1 for a, b in pairwise(values))
+    return is_run and (values[0] == 0 or len(values) >= 5)
 
 
 def _several(values: Any, name: str) -> Any:

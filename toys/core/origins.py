@@ -1,0 +1,181 @@
+"""Which source rows each row of a dataset came from.
+
+An origin is a small tree of plain dicts, which mirrors the operations that chose and joined the
+rows but holds no data. docs/format.rst describes each type, since a store keeps it.
+"""
+
+import hashlib
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toys.core.schema import ATOMS
+from toys.core.selections import Selection, as_index, at
+
+Origin = dict[str, Any]
+
+MOST_LEVELS = 48
+"""A deeper origin is not kept by ``cache`` and ``save``, since it would grow without end."""
+
+_NAMES: dict[int, tuple[Any, str]] = {}
+_PROCESS = uuid.uuid4().hex
+
+
+def source(length: int, name: str | None = None, **more: Any) -> Origin:
+    """The origin of rows that are their own. Without a name, nothing else can have them."""
+    return {"type": "source", "name": name or uuid.uuid4().hex, "length": length, **more}
+
+
+def source_of(data: Any, length: int) -> Origin:
+    """The origin of the rows of a user's object, which is the same each time that it is given."""
+    key = id(data)
+    if key not in _NAMES:
+        try:
+            _NAMES[key] = weakref.ref(data, lambda _: _NAMES.pop(key, None)), uuid.uuid4().hex
+        except TypeError:
+            # Nothing tells when a list is gone and another has its address, but its content does.
+            is_list = isinstance(data, list | tuple | range)
+            sample = [_glimpse(each) for each in data[:: length // 16 + 1]] if is_list else []
+            text = ascii((_PROCESS, key, sample))
+            return source(length, hashlib.blake2b(text.encode(), digest_size=16).hexdigest())
+    return source(length, _NAMES[key][1])
+
+
+def _glimpse(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return len(value), [_glimpse(item) for item in value[:2]]
+    return hash(value) if type(value) in ATOMS else id(value)
+
+
+def beside(origins: Sequence[Origin]) -> Origin:
+    """The origin of rows whose columns have these."""
+    parts = [part for o in origins for part in (o["parts"] if o["type"] == "zip" else [o])]
+    distinct = list({_key(part): part for part in parts}.values()) if parts[1:] else parts
+    return distinct[0] if len(distinct) == 1 else {"type": "zip", "parts": distinct}
+
+
+def _key(origin: Origin) -> Any:
+    rows = origin.get("rows")
+    own = origin.get("name"), origin.get("size"), id(rows) if isinstance(rows, np.ndarray) else rows
+    return origin["type"], own, origin.get("step"), *map(_key, origin.get("parts", ()))
+
+
+def within(origin: Origin) -> Iterator[Origin]:
+    """An origin and all that it is made of."""
+    yield origin
+    for part in origin.get("parts", ()):
+        yield from within(part)
+
+
+def rebuilt(origin: Origin, change: Callable[[Origin], Origin]) -> Origin:
+    """A copy, with ``change`` applied to each level from the sources up."""
+    parts = [rebuilt(part, change) for part in origin.get("parts", ())]
+    return change({**origin, "parts": parts} if parts else origin)
+
+
+def to_keep(origin: Origin, length: int) -> Origin:
+    """The origin that a cache or a store of these rows has."""
+    if _levels(origin) <= MOST_LEVELS:
+        return origin
+    return source(length) if are_distinct(origin) else source(length, reuse="reusing rows")
+
+
+def _levels(origin: Origin) -> int:
+    return 1 + max(map(_levels, origin.get("parts", ())), default=0)
+
+
+def is_shuffled(origin: Origin) -> bool:
+    """Whether some operation drew the rows in a random order."""
+    return any(
+        each.get("scrambled") or (each.get("distinct") and isinstance(each["rows"], np.ndarray))
+        for each in within(origin)
+    )
+
+
+def are_distinct(origin: Origin) -> bool:
+    """Whether the operations alone show that no two rows are copies or overlap."""
+    has_windows = any(each["type"] == "windows" and each["size"] > 1 for each in within(origin))
+    return not has_windows and _sources_read_once(origin) is not None
+
+
+def _sources_read_once(origin: Origin) -> set[str] | None:
+    """The sources of one column in which no source row comes twice, if there is such a column."""
+    if origin["type"] == "source":
+        return {origin["name"]}
+    found = map(_sources_read_once, origin["parts"])
+    if origin["type"] == "concat":
+        parts = list(found)
+        every = set().union(*filter(None, parts))
+        return every if all(parts) and len(every) == sum(len(p or ()) for p in parts) else None
+    rows = origin.get("rows", range(0))
+    is_once = isinstance(rows, range) or origin["distinct"] or _is_ascending(rows)
+    return next(filter(None, found), None) if is_once else None
+
+
+def _is_ascending(rows: Selection) -> bool:
+    if isinstance(rows, range):
+        return rows.step > 0
+    return isinstance(rows, np.ndarray) and bool((rows[1:] > rows[:-1]).all())
+
+
+class Traced(NamedTuple):
+    """An origin spelled out, in numbers that count through the rows of all its sources."""
+
+    columns: list[Selection]
+    """For each column that has a source of its own, the source row of each row."""
+    spans: list[tuple[Selection, Selection]]
+    """For each column of windows, the first and the last source row of each."""
+
+
+def traced(origin: Origin, starts: dict[Any, range]) -> Traced:
+    """``starts`` gives each source its numbers, and gains those that it lacks."""
+    if origin["type"] == "source":
+        return Traced([_numbers(starts, origin["name"], origin["length"])], [])
+    parts = [traced(part, starts) for part in origin["parts"]]
+    match origin["type"]:
+        case "zip":
+            return Traced(
+                [c for p in parts for c in p.columns], [s for p in parts for s in p.spans]
+            )
+        case "subset":
+            rows, (columns, spans) = origin["rows"], parts[0]
+            return Traced(
+                [at(c, rows) for c in columns], [(at(a, rows), at(b, rows)) for a, b in spans]
+            )
+        case "windows":
+            return _windows(parts[0], origin["size"], origin["step"], starts)
+    columns = _end_to_end([part.columns for part in parts])
+    if not any(part.spans for part in parts):
+        return Traced(columns, [])
+    each = [part.spans or [(part.columns[0], part.columns[0])] for part in parts]
+    lows, highs = (_end_to_end([[span[k] for span in own] for own in each]) for k in (0, 1))
+    return Traced(columns, list(zip(lows, highs, strict=True)))
+
+
+def _numbers(starts: dict[Any, range], name: Any, length: int) -> range:
+    first = next(reversed(starts.values()), range(0)).stop
+    return starts.setdefault((name, length), range(first, first + length))
+
+
+def _windows(cells: Traced, size: int, step: int, starts: dict[Any, range]) -> Traced:
+    length, spans = len(cells.columns[0]), []
+    firsts = range(0, length - size + 1, step)
+    lasts = range(size - 1, length, step)
+    for low, high in cells.spans or [(column, column) for column in cells.columns]:
+        if not _is_ascending(
+            low
+        ):  # Then a window is no interval of source rows, but only of these.
+            low = high = _numbers(starts, hashlib.blake2b(as_index(low).tobytes()).digest(), length)
+        spans.append((at(low, firsts), at(high, lasts)))
+    return Traced([at(column, firsts) for column in cells.columns], spans)
+
+
+def _end_to_end(parts: list[list[Selection]]) -> list[Selection]:
+    # A part with fewer columns than others repeats its first, which changes no comparison.
+    return [
+        np.concatenate([as_index(part[j if j < len(part) else 0]) for part in parts])
+        for j in range(max(map(len, parts)))
+    ]

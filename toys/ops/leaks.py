@@ -1,0 +1,176 @@
+"""Which rows must not be on different sides of a split: copies, and windows that overlap."""
+
+from bisect import bisect_right
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toys.core.limits import check_listable
+from toys.core.origins import Traced, are_distinct, is_shuffled, traced, within
+from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
+from toys.node import Node
+
+
+class Reuse:
+    """How a dataset's rows share their data."""
+
+    copies: Index | None = None
+    """If some rows are copies, a number for each row that only its copies share."""
+
+    def __init__(self, node: Node, operation: str, *, is_random: bool, has_groups: bool) -> None:
+        """Refuses a random choice that would leak, unless the user has given groups."""
+        origin, self.operation = node.origin(), operation
+        self.spans: list[tuple[Selection, Selection]] = []
+        for each in () if has_groups else within(origin):
+            # A store of version 1, or of a stream, only knows that something was reused.
+            if each.get("reuse") and (is_random or is_shuffled(origin)):
+                raise self._refusal(each["reuse"])
+        if are_distinct(origin) or node.length < 2:
+            return
+        if not _is_plain_windows(origin):
+            check_listable(node.length, operation)
+        found = traced(origin, {})
+        self.copies, self.spans = copies_in(found), [] if has_groups else found.spans
+        if is_random and self._overlap():
+            raise self._refusal("windows")
+
+    def _refusal(self, cause: str) -> ValueError:
+        return ValueError(
+            f"a random {self.operation} after {cause} would put the same data on both sides. "
+            f"Split first and apply {cause} to each part, or pass groups=."
+        )
+
+    def representatives(self) -> Index:
+        """The first of each set of copies, in order."""
+        assert self.copies is not None
+        firsts = np.empty(self.copies.max() + 1, np.intp)
+        firsts[self.copies[::-1]] = np.arange(len(self.copies))[::-1]
+        return np.sort(firsts)
+
+    def _bounds(self) -> list[tuple[Selection, Selection]]:
+        """The spans of the rows that are no copies of earlier ones."""
+        if self.copies is None:
+            return self.spans
+        rows = self.representatives()
+        return [(lookup(low, rows), lookup(high, rows)) for low, high in self.spans]
+
+    def _overlap(self) -> bool:
+        for low, high in self._bounds():
+            if isinstance(low, range) and isinstance(high, range):  # Two windows tell for all.
+                low, high = low[:2], high[:2]
+            order = as_index(low).argsort()
+            if (
+                as_index(low)[order][1:] <= np.maximum.accumulate(as_index(high)[order])[:-1]
+            ).any():
+                return True
+        return False
+
+    def apart(self, rows: Selection, others: Selection) -> Selection:
+        """Those of ``rows`` whose windows overlap none of the ``others``."""
+        kept = rows
+        for theirs, ours in product(self.spans if len(others) else (), self.spans):
+            kept = _outside(kept, ours, (at(theirs[0], others), at(theirs[1], others)))
+        if len(kept) < len(rows) and not all(_is_sorted(low) for low, _ in self._bounds()):
+            raise self._refusal("windows")  # They were shuffled, so the cut is a random one.
+        return kept
+
+
+def _is_plain_windows(origin: Any) -> bool:
+    """Whether an origin can be traced without listing its rows."""
+    return all(
+        each["type"] != "concat" and isinstance(each.get("rows", range(0)), range)
+        for each in within(origin)
+    )
+
+
+def _is_sorted(numbers: Selection) -> bool:
+    """Whether at least nine steps in ten go the same way, as in a few series end to end."""
+    if isinstance(numbers, range):
+        return True
+    return bool(abs((np.diff(as_index(numbers)) > 0).mean() - 0.5) >= 0.4)
+
+
+def _outside(
+    rows: Selection, ours: tuple[Selection, Selection], theirs: tuple[Selection, Selection]
+) -> Selection:
+    low, high = at(ours[0], rows), at(ours[1], rows)
+    bounds: Any = low, high, *theirs
+    if len(rows) and all(isinstance(each, range) and each.step > 0 for each in bounds):
+        low, high, their_low, their_high = bounds
+        if high[-1] < their_low[0]:
+            return rows
+        if high[0] >= their_low[0]:  # The usual cut in time, for which nothing need be listed.
+            return rows[bisect_right(low, their_high[-1]) :]
+    return as_index(rows)[_first_met((low, high), theirs) < 0]
+
+
+def _first_met(ours: tuple[Selection, Selection], theirs: tuple[Selection, Selection]) -> Index:
+    """For each of our intervals, one of theirs that it meets, or -1."""
+    order = as_index(theirs[0]).argsort()
+    starts, ends = as_index(theirs[0])[order], as_index(theirs[1])[order]
+    reach = np.maximum.accumulate(ends)
+    first = reach.searchsorted(as_index(ours[0]))
+    meets = first < starts.searchsorted(as_index(ours[1]), "right")
+    return np.where(meets, order.take(first, mode="clip"), -1)
+
+
+def overlapping(seen: Traced, new: Traced) -> Index:
+    """For each new row, a seen one whose window overlaps its own, or -1."""
+    partners = np.full(len(new.columns[0]), -1)
+    for theirs, ours in product(seen.spans, new.spans):
+        partners = np.maximum(partners, _first_met(ours, theirs))
+    return partners
+
+
+def copies_in(found: Traced) -> Index | None:
+    """A number for each row that only its copies share, or None if there are no copies."""
+    if any(isinstance(column, range) for column in found.columns):
+        return None
+    columns = list(map(as_index, found.columns))
+    # Copies share their least source row. That usually decides, and needs no sorting.
+    codes = numbered(reduce(np.minimum, columns))
+    count = int(codes.max()) + 1
+    for column in columns if count < len(codes) and len(columns) > 1 else ():
+        one_of_each = np.empty(count, np.intp)
+        one_of_each[codes] = column
+        if not np.array_equal(one_of_each.take(codes), column):
+            codes = numbered(hashed_origins(found))
+            break
+    return codes if codes.max() + 1 < len(codes) else None
+
+
+def hashed_origins(found: Traced) -> NDArray[np.uint64]:
+    """One number for each row's set of source rows."""
+    table = np.sort([as_index(column) for column in found.columns], axis=0)
+    hashes = mixed(table.astype(np.uint64))
+    hashes[1:][table[1:] == table[:-1]] = 0
+    return hashes.sum(axis=0)  # type: ignore[no-any-return]
+
+
+def mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's mixing of each word, in place."""
+    words += np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words
+
+
+def merged(groups: Index | None, copies: Index | None) -> Index | None:
+    """The smallest groups that hold both the user's groups and the copies whole."""
+    if groups is None or copies is None:
+        return copies if groups is None else groups
+    one_of_each = np.empty(copies.max() + 1, np.intp)
+    one_of_each[copies] = groups
+    links = one_of_each.take(copies)
+    if np.array_equal(links, groups):
+        return groups
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(links), bool), (groups, links)), (groups.max() + 1,) * 2)
+    return connected_components(graph, directed=False)[1].astype(np.intp).take(groups)  # type: ignore[no-any-return]
