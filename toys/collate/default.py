@@ -177,7 +177,8 @@ def _stack_mixed(cells: list[Any]) -> Any:
         return cells
     cells = cells if type(cells[0]) is torch.Tensor else list(map(unmasked, cells))
     batch = _stack_by_torch(cells)
-    kinds = {_kind(each) for each in {getattr(cell, "dtype", type(cell)) for cell in cells}}
+    dtypes: set[Any] = {getattr(cell, "dtype", type(cell)) for cell in cells}
+    kinds = set(map(_kind, dtypes))
     is_mixed = {"float", "int"} <= kinds <= {"float", "int", "bool"}
     if is_mixed and (exact := _exactly(cells)) is not None:
         return batch if batch.double().allclose(exact.double(), 0, 0, equal_nan=True) else exact
