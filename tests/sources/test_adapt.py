@@ -435,3 +435,11 @@ def test_matlab(tmp_path):
 def test_what_is_no_dataset(make, message):
     with pytest.raises(TypeError, match=message):
         toys.batches(make())
+
+
+def test_hdf5_that_can_grow_along_its_second_axis(tmp_path):
+    data = np.arange(12 * 6).reshape(12, 6)
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as file:
+        file.create_dataset("x", data=data, chunks=(2, 3), maxshape=(12, None))
+    with h5py.File(tmp_path / "a.h5") as file:
+        np.testing.assert_array_equal(toys.arrays(toys.columns(file["x"])[::-1])[0], data[::-1])

@@ -132,3 +132,34 @@ def test_reading_captions_opens_no_photo():
     assert toys.lengths(ds, "caption").sum() == table.caption.str.len().sum()
     assert not opened
     assert ds[0][0].mode == "RGB" and len(opened) == 1
+
+
+def touched(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+def test_an_extension_matches_in_any_case(tmp_path):
+    root = touched(tmp_path, "cat/a.jpg", "cat/b.JPG", "dog/c.JPG", "dog/d.png", "dog/e.txt")
+    assert [label for _, label in toys.files(root, "{label}/*.jpg")] == ["cat", "cat", "dog"]
+    assert len(toys.files(root, "{label}/*.{jpg,png}")) == 4
+
+
+def test_numbers_sort_by_value(tmp_path):
+    root = touched(tmp_path, "f10.png", "f1.png", "f2.png")
+    assert [n for _, n in toys.files(root, "f{n:d}.png")] == [1, 2, 10]
+
+
+def test_an_accent_is_one_label_in_either_form(tmp_path):
+    root = touched(tmp_path, "caf\u00e9/a.txt", "cafe\u0301/b.txt")
+    rows = list(toys.files(root, "{label}/*.txt"))
+    assert [label for _, label in rows] == ["caf\u00e9"] * 2
+    assert all(os.path.exists(path) for path, _ in rows)
+    assert len(toys.files(root, "caf\u00e9/*.txt")) == 2
+
+
+def test_a_broken_link_is_left_out(tmp_path):
+    (touched(tmp_path, "a.txt") / "b.txt").symlink_to(tmp_path / "gone")
+    assert len(toys.files(tmp_path, "*.txt")) == 1

@@ -267,3 +267,24 @@ def test_raw_penguins_keep_features_and_target_together():
     assert by_name["Sex"].count(None) == frame["Sex"].isna().sum() > 0
     clean = toys.select(frame, "Species", *features)
     assert_identical(list(DataLoader(clean, 50)), list(toys.batches(clean, 50)))
+
+
+def int8_categories(words):
+    return pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), words)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.RunEndEncodedArray.from_arrays([2, 3], [7, 8]),
+        pa.array([["a"], ["b", "c"]], pa.list_(pa.string_view())),
+        pa.ExtensionArray.from_storage(
+            pa.fixed_shape_tensor(pa.bool_(), [2]),
+            pa.array([[True, False]], pa.list_(pa.bool_(), 2)),
+        ),
+        pa.chunked_array([int8_categories([f"{k}{i}" for i in range(100)]) for k in "ab"]),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_rare_arrow_types_give_their_values(column):
+    assert plain([cell for (cell,) in toys.columns(column)]) == column.to_pylist()

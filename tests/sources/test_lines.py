@@ -1,5 +1,8 @@
 """``toys.lines``."""
 
+import bz2
+import gzip
+import lzma
 import pickle
 import resource
 import tempfile
@@ -170,3 +173,18 @@ def test_a_file_of_bare_carriage_returns_is_refused(tmp_path):
     (tmp_path / "mac.txt").write_bytes(b"a\rb\rc")
     with pytest.raises(ValueError, match="carriage returns but no newline"):
         toys.lines(tmp_path / "mac.txt")
+
+
+@pytest.mark.parametrize("filler", [0, 200_000])
+def test_a_line_of_spaces_is_empty(tmp_path, filler):
+    (tmp_path / "a.txt").write_bytes(b"a\n  \n\t\r\n b\n" + b"\n" * filler + b" ")
+    assert list(toys.lines(tmp_path / "a.txt", skip_empty=True)) == ["a", " b"]
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_a_compressed_file_gives_its_lines(tmp_path, suffix, library):
+    (path := tmp_path / f"a.txt.{suffix}").write_bytes(library.compress("é\r\nb\n".encode()))
+    assert list(toys.lines(path)) == ["é", "b"]
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises((ValueError, OSError, EOFError), match=path.name):
+        toys.lines(path)

@@ -1,9 +1,12 @@
 """Collators that pad nothing."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils.data import IterableDataset, get_worker_info
 
 from toys.blocks import Block, Dense, Objects, Ragged, Table, table_of
 from toys.blocks.infer import NUMBERS, numbers
@@ -12,6 +15,7 @@ from toys.collate.cells import as_array, as_dtype, cast, one_column
 from toys.collate.default import stack, stack_table
 from toys.core.hints import normalised
 from toys.core.pickling import exported_by
+from toys.core.randomness import generators_kept
 from toys.core.schema import Schema
 
 
@@ -61,6 +65,8 @@ class List(Collator):
 class Tuple(Collator):
     """Collates rows into a tuple, with one collator for each column. ``None`` is the default.
 
+    The columns of dict rows are in the order of the first row's keys.
+
     >>> from toys.collate import Pad, Stack, Tuple
     >>> Tuple(Pad(), Stack())([([1, 2], 0), ([3], 1)])
     (tensor([[1, 2], [3, 0]]), tensor([0, 1]))
@@ -78,15 +84,8 @@ class Tuple(Collator):
     def collate(self, block: Block) -> tuple[Any, ...]:
         check_filled(block)
         table = table_of(block)
-        if (
-            isinstance(block, Objects)
-            and table.schema.container is dict
-            and len(set(map(tuple, block))) > 1
-        ):
-            raise ValueError(
-                "Tuple goes by position, but these rows list their keys in different orders. "
-                "Load them with toys.batches, which goes by the order in row 0."
-            )
+        if isinstance(block, Objects) and table.schema.container is dict:
+            table = self._in_first_order(table)
         if table.schema.width != len(self.collators):
             raise ValueError(
                 f"Tuple has {len(self.collators)} collator(s), but the rows have "
@@ -96,3 +95,22 @@ class Tuple(Collator):
         own = {j: on_block(each) for j, each in self._given().items()}
         schema = Schema(tuple, table.schema.names)
         return tuple(stack_table(Table(schema, table.parts, table.length), own))
+
+    def _in_first_order(self, table: Table) -> Table:
+        """A stock loader gives only rows, so the order of their keys must be remembered."""
+        orders, keys = vars(self).setdefault("_orders", {}), frozenset(table.schema.names)
+        if keys not in orders:
+            worker, first = get_worker_info(), None
+            if worker and not isinstance(worker.dataset, IterableDataset):
+                with (
+                    generators_kept(),
+                    suppress(LookupError, TypeError),
+                ):  # Its keys may be no integers.
+                    first = worker.dataset[0]  # Each worker begins elsewhere, but all must agree.
+            is_alike = isinstance(first, Mapping) and keys == set(first)
+            orders[keys] = tuple(first if is_alike else table.schema.names)  # type: ignore[arg-type]
+        order = list(map(table.schema.names.index, orders[keys]))
+        return Table(table.schema.pick(order), [table.parts[j] for j in order], table.length)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"collators": self.collators}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Objects
+from toys.core.errors import reraise
 from toys.core.origins import source
 from toys.core.progress import progress
 from toys.core.schema import SCALAR
@@ -40,16 +41,14 @@ class TextFile:
         self.held: bytes | None = None
         size = self.stamp[0]
         module = _COMPRESSED.get(os.path.splitext(self.path)[1].lower())
-        if (
-            module
-            or not size
-            or (may_hold and size <= SMALL_FILE)
-            or not _splits_as_bytes(encoding)
-        ):
-            with (importlib.import_module(module).open if module else open)(
-                self.path, "rb"
-            ) as file:
-                self.held = file.read()
+        is_small = not size or (may_hold and size <= SMALL_FILE)
+        if module or is_small or not _splits_as_bytes(encoding):
+            opener = importlib.import_module(module).open if module else open
+            try:
+                with opener(self.path, "rb") as file:
+                    self.held = file.read()
+            except Exception as error:  # No decompressor says which file it was.
+                reraise(error, f"while reading {self.path}")
             if not _splits_as_bytes(encoding):
                 self.held = self.decode(self.held, encoding, 0).encode()
 

@@ -1,0 +1,231 @@
+"""Law 11, against a model in which each row's first cell is the number of its source row."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit, TimeSeriesSplit
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import TargetEncoder
+from torch.utils.data import ConcatDataset, Subset
+
+import toys
+from tests.leaves import new_file
+from tests.support import Foreign
+from toys.model_selection import cross_validate, folds
+from toys.supervised import GradientDescentRegressor
+from toys.testing import assert_no_leak
+
+SEEDS = st.integers(0, 9)
+SOURCES = [
+    lambda ids: toys.columns(ids, ids % 2),
+    lambda ids: toys.zip(ids.tolist(), torch.tensor(ids % 2)),
+    lambda ids: pd.DataFrame({"id": ids, "y": ids % 2}),
+    lambda ids: [(i, i % 2) for i in ids.tolist()],
+    lambda ids: Foreign((i, i % 2) for i in ids.tolist()),
+]
+
+
+def stored(ds):
+    toys.save(ds, path := new_file())
+    return toys.load(path)
+
+
+def some_rows(ds, seed):
+    return np.random.default_rng(seed).integers(0, len(ds), len(ds) + 2).tolist()
+
+
+STEPS = {
+    "repeat": lambda ds, _: toys.repeat(ds, 2),
+    "concat": lambda ds, _: toys.concat(ds, ds),
+    "concat of a map": lambda ds, _: toys.concat(ds, toys.map(ds, lambda y: 1 - y, column=1)),
+    "concat of a slice": lambda ds, _: toys.concat(toys.subset(ds, slice(1, None, 2)), ds),
+    "concat of a cache": lambda ds, _: toys.concat(toys.cache(ds), ds),
+    "concat of a store": lambda ds, _: toys.concat(ds, stored(ds)),
+    "ConcatDataset": lambda ds, _: ConcatDataset([toys.concat(ds), toys.concat(ds)]),
+    "subset": lambda ds, seed: toys.subset(ds, some_rows(ds, seed)),
+    "Subset": lambda ds, seed: Subset(toys.concat(ds), some_rows(ds, seed)),
+    "mix": lambda ds, seed: toys.mix(ds, toys.subset(ds, [0]), weights=[3, 1], seed=seed),
+    "shuffle": lambda ds, seed: toys.shuffle(ds, seed=seed),
+    "filter": lambda ds, _: toys.filter(ds, lambda i: i != 3, column=0),
+    "select and zip": lambda ds, _: toys.zip(toys.select(ds, 0), toys.select(ds, 1)),
+    "cache": lambda ds, _: toys.cache(ds),
+    "save": lambda ds, _: stored(ds),
+}
+
+
+@st.composite
+def with_copies(draw):
+    ds = draw(st.sampled_from(SOURCES))(np.arange(draw(st.integers(8, 14))))
+    for step in draw(st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=4)):
+        ds = STEPS[step](ds, draw(SEEDS))
+    assume(len(set(ids(ds))) > 3)
+    return ds
+
+
+def ids(ds):
+    return np.ravel(toys.arrays(toys.select(ds, 0))[0]).tolist() if len(ds) else []
+
+
+def assert_apart(*parts):
+    for a, b in combinations(parts, 2):
+        assert not set(ids(a)) & set(ids(b))
+
+
+@given(with_copies(), SEEDS, st.booleans(), st.sampled_from([None, -1]), st.booleans())
+def test_a_split_keeps_copies_together(ds, seed, shuffle, stratify, grouped):
+    groups = np.arange(len(ds)) if grouped else None
+    options = {"seed": seed, "shuffle": shuffle, "stratify": stratify, "groups": groups}
+    parts = toys.split(ds, [0.5, 0.25, 0.25], **options)
+    assert_apart(*parts)
+    assert all(map(len, parts)) and sorted(i for part in parts for i in ids(part)) == sorted(
+        ids(ds)
+    )
+
+
+@given(with_copies(), SEEDS)
+def test_folds_keep_copies_together(ds, seed):
+    pairs = list(folds(ds, 3, seed=seed))
+    for train, test in pairs:
+        assert_apart(train, test)
+        assert len(train) + len(test) == len(ds)
+    assert sorted(i for _, test in pairs for i in ids(test)) == sorted(ids(ds))
+
+
+@given(with_copies(), st.integers(1, 7))
+def test_a_cut_by_hand_is_found_out(ds, cut):
+    train, test = toys.concat(ds)[:cut], toys.concat(ds)[cut:]
+    leaked = sum(i in ids(train) for i in ids(test))
+    if not leaked:
+        return assert_no_leak(train, test)
+    with pytest.raises(AssertionError, match=f"^{leaked} of .*: {leaked} with the same origin"):
+        assert_no_leak(train, test)
+
+
+@given(
+    st.integers(20, 60),
+    st.integers(1, 6),
+    st.integers(1, 4),
+    st.sampled_from([toys.concat, stored]),
+)
+def test_an_ordered_split_drops_only_the_windows_that_overlap(length, size, step, kept):
+    windows = kept(toys.windows(toys.columns(np.arange(length)), size, step=step))
+    train, test = toys.split(windows, 0.5, shuffle=False)
+    last = max(ids(train))
+    assert ids(train) == ids(windows[: len(train)])
+    assert ids(test) == [i for (run,) in windows if run[0] > last for i in run]
+
+
+class Recorder(toys.BaseEstimator):
+    """Scores how many of the test rows' numbers were trained on."""
+
+    def learn(self, ds):
+        return Memory(ids(ds))
+
+
+class Memory(toys.Model):
+    def __init__(self, seen):
+        super().__init__()
+        self.seen = torch.tensor(seen)
+
+    def forward(self, x):
+        return torch.isin(x, self.seen).reshape(len(x), -1).any(dim=1).double()
+
+
+def leaks(ds, cv):
+    return cross_validate(Recorder(), ds, cv=cv, scoring=lambda _, known: known.sum())["test_score"]
+
+
+@pytest.mark.parametrize(
+    "cv", [3, KFold(3), ShuffleSplit(3), TimeSeriesSplit(3), [(range(30), range(30, 40))]], ids=str
+)
+def test_any_splitter_keeps_copies_together(cv):
+    assert not leaks(toys.repeat(toys.columns(np.arange(20), np.zeros(20)), 2), cv).any()
+
+
+@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3)], ids=str)
+def test_ordered_folds_drop_the_windows_that_overlap(cv):
+    ds = toys.zip(toys.windows(toys.columns(np.arange(64)), 5), np.zeros(60))
+    assert not leaks(ds, cv).any()
+    with pytest.raises(ValueError, match="both sides"):
+        leaks(ds, 3)
+
+
+def test_noise_cannot_be_learnt_from_augmented_copies():
+    rng = np.random.default_rng(0)
+    ds = toys.columns(rng.normal(size=(300, 5)), rng.integers(0, 2, 300))
+    both = toys.concat(ds, toys.augment(ds, lambda x, rng: x + rng.normal(0, 0.01, 5), column=0))
+    scores = cross_validate(toys.from_sklearn(KNeighborsClassifier(1)), both)["test_score"]
+    assert scores.mean() < 0.6
+
+
+def test_rows_that_share_only_some_columns_are_no_copies():
+    users, items = toys.columns(np.arange(5)), toys.columns(np.arange(8))
+    pairs = toys.zip(users[np.arange(40) // 8], items[np.arange(40) % 8])
+    expected = [list(part) for part in toys.split(range(40), 0.7)]
+    assert [[8 * u + i for u, i in part] for part in toys.split(pairs, 0.7)] == expected
+
+
+def test_windows_of_a_random_part_are_refused():
+    series = toys.columns(np.arange(20))
+    with pytest.raises(ValueError, match="shuffle=False"):
+        toys.windows(toys.split(series, 0.8)[0], 3)
+    assert len(toys.windows(toys.split(series, 0.8, shuffle=False)[0], 3)) == 14
+
+
+def test_shuffled_windows_cannot_be_cut_in_order():
+    with pytest.raises(ValueError, match="both sides"):
+        toys.split(toys.shuffle(toys.windows(range(50), 5)), 0.8, shuffle=False)
+
+
+@pytest.mark.parametrize("wrap", [toys.concat, lambda ds: Subset(ds, range(10))])
+def test_held_out_rows_are_not_augmented(wrap):
+    ds = toys.columns(np.arange(10), np.zeros(10))
+    for held_out, shift in (None, 0), (lambda x: x + 50, 50):
+        noisy = wrap(toys.augment(ds, lambda x, rng: x + 100, column=0, held_out=held_out))
+        pairs = list(folds(noisy, 2))
+        assert min(ids(pairs[0][0])) >= 100
+        assert sorted(ids(pairs[0][1]) + ids(pairs[1][1])) == list(range(shift, shift + 10))
+
+
+def test_validation_rows_are_not_augmented():
+    ds = toys.columns(np.zeros((40, 1)), np.zeros(40))
+    spoilt = toys.augment(ds, lambda y, rng: y + 100, column=1)
+    module = torch.nn.Linear(1, 1)
+    model = GradientDescentRegressor(module, max_epochs=1, validation=0.3)(spoilt)
+    assert model.history_["validation_loss"][0] < 2 < 9000 < model.history_["loss"][0]
+
+
+def test_fit_transform_is_scikit_learns_own():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 200, (400, 1)), rng.normal(size=400)
+    encoder = TargetEncoder(target_type="continuous")
+    np.random.seed(0)
+    expected = encoder.fit_transform(X, y)
+    np.random.seed(0)
+    np.testing.assert_allclose(toys.from_sklearn(encoder).fit_transform(X, y), expected)
+
+
+def test_string_groups_give_scikit_learns_folds():
+    groups, y = ["c", "a", "b"] * 2, np.arange(6.0)
+    scores = cross_validate(
+        Recorder(), y, y, cv=LeaveOneGroupOut(), groups=groups, scoring=lambda y, _: y.min()
+    )
+    assert scores["test_score"].tolist() == [1, 2, 0]
+
+
+def test_one_large_group_leaves_the_other_parts_their_sizes():
+    groups = np.append(np.zeros(700), np.arange(1, 301))
+    for seed in range(100):
+        parts = toys.split(range(1000), [0.7, 0.15, 0.15], groups=groups, seed=seed)
+        assert list(map(len, parts)) == [700, 150, 150]
+
+
+def test_a_weighted_mix_holds_every_row():
+    mixed = list(toys.mix(range(100), range(100, 104), weights=[1, 1]))
+    assert set(mixed) == set(range(104)) and len(mixed) == 200
+    assert len(toys.mix(range(100), range(4), weights=[1, 1], length=10)) == 10
