@@ -28,3 +28,4 @@ def _doctest_names(doctest_namespace):
 def pytest_configure():
     """Doctest looks for a class in the module that it names, and these are not found there."""
     toys.__test__ = {"Model": toys.Model, "BaseEstimator": toys.BaseEstimator}
+    toys.__test__["labels"] = toys.transforms.Vocab.labels.__doc__

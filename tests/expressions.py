@@ -7,6 +7,7 @@ to ``a.rows``, or returns ``a`` where it does not apply. The laws and the statef
 import copy
 import pickle
 import random
+import re
 import zlib
 from contextlib import contextmanager
 from dataclasses import replace
@@ -207,7 +208,7 @@ def split(draw, a, part, seed, shuffled):
     try:
         parts = [list(each) for each in toys.split(numbers, [0.6, 0.4], **options)]
     except ValueError as error:
-        assert "both sides" in str(error) or "1 group(s)" in str(error)
+        assert re.search(r"both sides|1 group|overlap those", str(error))
         return a
     assert sorted(parts[0] + parts[1]) == list(range(n)) or "windows" in a.code
     dataset = toys.split(a.dataset, [0.6, 0.4], **options)[part]

@@ -106,18 +106,69 @@ def test_a_cut_by_hand_is_found_out(ds, cut):
         assert_no_leak(train, test)
 
 
+CHOICES = [
+    slice(None),
+    slice(None, None, -1),
+    slice(None, None, 2),
+    slice(1, None, 2),
+    slice(25, 60),
+]
+SERIES = st.sampled_from(CHOICES) | st.sets(st.integers(0, 79), min_size=20).map(sorted)
+
+
 @given(
-    st.integers(20, 60),
-    st.integers(1, 6),
-    st.integers(1, 4),
-    st.sampled_from([toys.concat, stored]),
+    st.lists(SERIES, min_size=1, max_size=2), st.integers(2, 5), st.integers(1, 4), st.booleans()
 )
-def test_an_ordered_split_drops_only_the_windows_that_overlap(length, size, step, kept):
-    windows = kept(toys.windows(toys.columns(np.arange(length)), size, step=step))
-    train, test = toys.split(windows, 0.5, shuffle=False)
-    last = max(ids(train))
-    assert ids(train) == ids(windows[: len(train)])
-    assert ids(test) == [i for (run,) in windows if run[0] > last for i in run]
+def test_exactly_the_windows_that_overlap_are_dropped(series, size, step, saved):
+    steps = toys.columns(np.arange(80))
+    windows = toys.concat(*[toys.windows(steps[rows], size, step=step) for rows in series])
+    windows = stored(windows) if saved else windows
+    cut = len(windows) // 2
+    seen = set(ids(windows[:cut]))
+    apart = [run for (run,) in windows[cut:] if seen.isdisjoint(run)]
+    if leaked := len(windows) - cut - len(apart):
+        with pytest.raises(AssertionError, match=f"^{leaked} of"):
+            assert_no_leak(windows[:cut], windows[cut:])
+    try:
+        train, test = toys.split(windows, cut, shuffle=False)
+    except ValueError:  # No window is left, or the series are in no order.
+        assert leaked
+        return
+    assert_apart(train, test)
+    if len({run[0] for (run,) in windows}) == len(windows):  # Otherwise copies move too.
+        assert ids(train) == ids(windows[:cut]) and ids(test) == np.ravel(apart).tolist()
+
+
+def test_interleaved_series_do_not_overlap():
+    steps = toys.columns(np.arange(100))
+    even, odd = (toys.windows(steps[k::2], 5) for k in (0, 1))
+    assert list(map(len, toys.split(toys.concat(even, odd), 0.5, shuffle=False))) == [46, 46]
+    assert_apart(*toys.split(toys.concat(even[::5], odd[::5]), 0.5))
+    with pytest.raises(ValueError, match="both sides"):
+        toys.split(toys.concat(even[::5], toys.windows(steps[1:], 5, step=5)), 0.5)
+
+
+def test_a_forecasts_target_is_in_no_test_window():
+    steps = toys.columns(np.arange(100))
+    train, test = toys.split(toys.zip(toys.windows(steps[:95], 10), steps[14:]), 0.6, shuffle=False)
+    assert test[0][0][0] == train[-1][1] + 1
+
+
+def test_groups_do_not_excuse_an_ordered_cut():
+    windows = toys.windows(toys.columns(np.arange(100)), 5)
+    assert_apart(*toys.split(windows, 0.8, shuffle=False, groups=np.arange(96) // 10))
+
+
+def test_a_part_that_would_lose_every_window_is_refused():
+    with pytest.raises(ValueError, match="Make that part larger"):
+        toys.split(toys.windows(range(200), 50), 0.8, shuffle=False)
+
+
+@pytest.mark.parametrize("read", [toys.concat, toys.lines])
+def test_files_that_are_listed_twice_are_copies(tmp_path, read):
+    for n in range(20):
+        (tmp_path / f"{n}.txt").write_text(str(n))
+    assert_apart(*toys.split(toys.concat(*[read(toys.files(tmp_path, "*")) for _ in "ab"]), 0.5))
 
 
 class Recorder(toys.BaseEstimator):

@@ -84,6 +84,20 @@ def test_features_go_by_name(order, first, second):
         assert model.score(theirs) == pytest.approx(1)
 
 
+def same(row):
+    return row
+
+
+@given(ORDERS, ways("zip"), st.sampled_from([toys.concat, toys.stream]))
+def test_features_keep_their_names_through_a_function_of_the_row(order, way, kind):
+    ours, theirs = toys.columns(TABLE, TARGET), toys.columns(TABLE[order], TARGET)
+    mapped = toys.map(ours, same)
+    if kind is toys.stream:
+        mapped = stored(toys.shuffle(toys.stream([ours], same), buffer=5))
+    for ds in way(mapped), toys.concat(theirs, ours, way(mapped)):
+        np.testing.assert_allclose(LeastSquares()(ds).predict(TABLE[order]), TARGET)
+
+
 @pytest.mark.parametrize(
     "estimator", [GradientDescentRegressor(max_epochs=1), toys.from_sklearn(Ridge())], ids=type
 )

@@ -29,6 +29,11 @@ def source(length: int, name: str | None = None, **more: Any) -> Origin:
     return {"type": "source", "name": name or uuid.uuid4().hex, "length": length, **more}
 
 
+def source_known_by(facts: Any, length: int) -> Origin:
+    """The origin of rows that are the same whenever these facts are, such as their paths."""
+    return source(length, hashlib.blake2b(ascii(facts).encode(), digest_size=16).hexdigest())
+
+
 def source_of(data: Any, length: int) -> Origin:
     """The origin of the rows of a user's object, which is the same each time that it is given."""
     key = id(data)
@@ -39,8 +44,7 @@ def source_of(data: Any, length: int) -> Origin:
             # Nothing tells when a list is gone and another has its address, but its content does.
             is_list = isinstance(data, list | tuple | range)
             sample = [_glimpse(each) for each in data[:: length // 16 + 1]] if is_list else []
-            text = ascii((_PROCESS, key, sample))
-            return source(length, hashlib.blake2b(text.encode(), digest_size=16).hexdigest())
+            return source_known_by((_PROCESS, key, sample), length)
     return source(length, _NAMES[key][1])
 
 
@@ -130,47 +134,66 @@ class Traced(NamedTuple):
     """For each column of windows, the first and the last source row of each."""
 
 
-def traced(origin: Origin, starts: dict[Any, range]) -> Traced:
-    """``starts`` gives each source its numbers, and gains those that it lacks."""
-    if origin["type"] == "source":
-        return Traced([_numbers(starts, origin["name"], origin["length"])], [])
-    parts = [traced(part, starts) for part in origin["parts"]]
-    match origin["type"]:
-        case "zip":
-            return Traced(
-                [c for p in parts for c in p.columns], [s for p in parts for s in p.spans]
-            )
-        case "subset":
-            rows, (columns, spans) = origin["rows"], parts[0]
-            return Traced(
-                [at(c, rows) for c in columns], [(at(a, rows), at(b, rows)) for a, b in spans]
-            )
-        case "windows":
-            return _windows(parts[0], origin["size"], origin["step"], starts)
-    columns = _end_to_end([part.columns for part in parts])
-    if not any(part.spans for part in parts):
-        return Traced(columns, [])
-    each = [part.spans or [(part.columns[0], part.columns[0])] for part in parts]
-    lows, highs = (_end_to_end([[span[k] for span in own] for own in each]) for k in (0, 1))
-    return Traced(columns, list(zip(lows, highs, strict=True)))
+class Numbering:
+    """Gives all the source rows that it meets one run of numbers, and traces origins to them."""
 
+    def __init__(self) -> None:
+        self.runs: dict[Any, range] = {}
+        self.aliases: dict[range, Selection] = {}
+        """Windows over scattered rows get a run of their own, which stands for those rows."""
 
-def _numbers(starts: dict[Any, range], name: Any, length: int) -> range:
-    first = next(reversed(starts.values()), range(0)).stop
-    return starts.setdefault((name, length), range(first, first + length))
+    @property
+    def count(self) -> int:
+        return next(reversed(self.runs.values()), range(0)).stop
 
+    def _run(self, name: Any, length: int) -> range:
+        return self.runs.setdefault((name, length), range(self.count, self.count + length))
 
-def _windows(cells: Traced, size: int, step: int, starts: dict[Any, range]) -> Traced:
-    length, spans = len(cells.columns[0]), []
-    firsts = range(0, length - size + 1, step)
-    lasts = range(size - 1, length, step)
-    for low, high in cells.spans or [(column, column) for column in cells.columns]:
-        if not _is_ascending(
-            low
-        ):  # Then a window is no interval of source rows, but only of these.
-            low = high = _numbers(starts, hashlib.blake2b(as_index(low).tobytes()).digest(), length)
-        spans.append((at(low, firsts), at(high, lasts)))
-    return Traced([at(column, firsts) for column in cells.columns], spans)
+    def traced(self, origin: Origin) -> Traced:
+        if origin["type"] == "source":
+            return Traced([self._run(origin["name"], origin["length"])], [])
+        parts = [self.traced(part) for part in origin["parts"]]
+        match origin["type"]:
+            case "zip":
+                return self._beside(parts)
+            case "subset":
+                rows, (columns, spans) = origin["rows"], parts[0]
+                return Traced(
+                    [at(c, rows) for c in columns], [(at(a, rows), at(b, rows)) for a, b in spans]
+                )
+            case "windows":
+                return self._windows(parts[0], origin["size"], origin["step"])
+        columns = _end_to_end([part.columns for part in parts])
+        if not any(part.spans for part in parts):
+            return Traced(columns, [])
+        each = [part.spans or [(part.columns[0], part.columns[0])] for part in parts]
+        lows, highs = (_end_to_end([[span[k] for span in own] for own in each]) for k in (0, 1))
+        return Traced(columns, list(zip(lows, highs, strict=True)))
+
+    def _beside(self, parts: list[Traced]) -> Traced:
+        """A column from the same series as some windows, such as a target, is a span too."""
+        spans = [span for part in parts for span in part.spans]
+        windowed = {self._run_of(c) for part in parts if part.spans for c in part.columns if len(c)}
+        plain = [c for part in parts if not part.spans for c in part.columns if len(c) and spans]
+        spans += [(c, c) for c in plain if self._run_of(c) in windowed]
+        return Traced([c for part in parts for c in part.columns], spans)
+
+    def _run_of(self, column: Selection) -> range:
+        first = int(as_index(at(column, range(1)))[0])
+        return next(run for run in self.runs.values() if first in run)
+
+    def _windows(self, cells: Traced, size: int, step: int) -> Traced:
+        length, spans = len(cells.columns[0]), []
+        firsts, lasts = range(0, length - size + 1, step), range(size - 1, length, step)
+        for low, high in cells.spans or [(column, column) for column in cells.columns]:
+            is_run = isinstance(low, range) and low.step == 1
+            if not (is_run or (cells.spans and _is_ascending(low))):
+                rows = low
+                name = low if isinstance(low, range) else hash(as_index(low).tobytes())
+                low = high = self._run(name, length)
+                self.aliases[low] = rows
+            spans.append((at(low, firsts), at(high, lasts)))
+        return Traced([at(column, firsts) for column in cells.columns], spans)
 
 
 def _end_to_end(parts: list[list[Selection]]) -> list[Selection]:

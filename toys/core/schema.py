@@ -61,7 +61,8 @@ class Schema(NamedTuple):
     """The shape of each value as one cell, if they all have the same."""
     loose: Loose = ""
     meaning: Meaning = NO_MEANING
-    """Of each value as one cell. For rows whose columns are unknown, of their last column."""
+    """Of each value as one cell. Rows whose columns are unknown have the features of their first
+    column, and the classes of their last."""
     meanings: tuple[Meaning, ...] = ()
     """Of each column, where columns are nodes of their own."""
 
@@ -235,18 +236,20 @@ def end_to_end(schemas: Sequence[Schema]) -> Schema:
     if schemas.count(schemas[0]) == len(schemas):
         return schemas[0]
     columns, shapes = {each.columns for each in schemas}, {each.shape for each in schemas}
-    if len(columns) > 1:  # Of rows whose columns are unknown, only the last has a meaning.
-        lasts = [(each.meanings or [each.meaning])[-1] for each in schemas]
-        schemas = [
-            Schema(loose=each.loose, meaning=last)
-            for each, last in zip(schemas, lasts, strict=True)
-        ]
+    if len(columns) > 1:
+        schemas = [Schema(loose=each.loose, meaning=_at_the_ends(each)) for each in schemas]
     return schemas[0].columns._replace(
         shape=shapes.pop() if len(shapes) == 1 else None,
         loose=next((each.loose for each in schemas if each.loose), ""),
         meaning=_agreed([each.meaning for each in schemas]),
         meanings=tuple(map(_agreed, zip(*[each.meanings for each in schemas], strict=False))),
     )
+
+
+def _at_the_ends(schema: Schema) -> Meaning:
+    """What is kept of the columns' meanings once the columns are unknown."""
+    meanings = schema.meanings or [schema.meaning]
+    return meanings[-1]._replace(features=meanings[0].features)
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:

@@ -45,6 +45,8 @@ class Flow:
     keeps_order = True
     has_many_sources = False
     """Whether chunks may differ in their columns. Operations keep those that are alike, alike."""
+    schema = Schema()
+    """Of the chunk that was handed out last."""
     _first_schema: Schema | None = None
 
     def __init__(self, label: str, head: Node, *sources: "Flow") -> None:
@@ -69,11 +71,7 @@ class Flow:
 
         Tuples with other names than that row's are refused, unless they will be read ``by_name``.
         """
-        is_first = (
-            self.keeps_order
-            and cursor.seed is None
-            and not (cursor.shard.rank or cursor.worker.rank)
-        )
+        is_first = self.keeps_order and cursor.is_at_start
         first: Callable[[], Schema] = self.first_schema
         for node, place in self.produce(cursor):
             schema = node.schema
@@ -93,6 +91,7 @@ class Flow:
             except ValueError as error:
                 error.add_note("On a stream, select by name before any other operation.")
                 reraise(error, place)
+            self.schema = node.schema
             yield Chunk(node, place)
 
     def in_order(self, node: Node) -> Node:

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.limits import check_listable
-from toys.core.origins import Traced, are_distinct, is_shuffled, traced, within
+from toys.core.origins import Numbering, Traced, are_distinct, is_shuffled, within
 from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
 from toys.node import Node
+
+Span = tuple[Selection, Selection]
 
 
 class Reuse:
@@ -23,7 +25,8 @@ class Reuse:
     def __init__(self, node: Node, operation: str, *, is_random: bool, has_groups: bool) -> None:
         """Refuses a random choice that would leak, unless the user has given groups."""
         origin, self.operation = node.origin(), operation
-        self.spans: list[tuple[Selection, Selection]] = []
+        self.spans: list[Span] = []
+        self.numbering, self.has_groups = Numbering(), has_groups
         for each in () if has_groups else within(origin):
             # A store of version 1, or of a stream, only knows that something was reused.
             if each.get("reuse") and (is_random or is_shuffled(origin)):
@@ -32,8 +35,8 @@ class Reuse:
             return
         if not _is_plain_windows(origin):
             check_listable(node.length, operation)
-        found = traced(origin, {})
-        self.copies, self.spans = copies_in(found), [] if has_groups else found.spans
+        found = self.numbering.traced(origin)
+        self.copies, self.spans = copies_in(found), [] if has_groups and is_random else found.spans
         if is_random and self._overlap():
             raise self._refusal("windows")
 
@@ -50,7 +53,7 @@ class Reuse:
         firsts[self.copies[::-1]] = np.arange(len(self.copies))[::-1]
         return np.sort(firsts)
 
-    def _bounds(self) -> list[tuple[Selection, Selection]]:
+    def _bounds(self) -> list[Span]:
         """The spans of the rows that are no copies of earlier ones."""
         if self.copies is None:
             return self.spans
@@ -59,23 +62,47 @@ class Reuse:
 
     def _overlap(self) -> bool:
         for low, high in self._bounds():
-            if isinstance(low, range) and isinstance(high, range):  # Two windows tell for all.
-                low, high = low[:2], high[:2]
+            is_regular = isinstance(low, range) and isinstance(high, range)
+            if is_regular and not self.numbering.aliases:  # Two windows tell for all.
+                low, high = at(low, range(2)), at(high, range(2))
             order = as_index(low).argsort()
-            if (
-                as_index(low)[order][1:] <= np.maximum.accumulate(as_index(high)[order])[:-1]
-            ).any():
+            starts, reach = as_index(low)[order], np.maximum.accumulate(as_index(high)[order])
+            if (starts[1:] <= reach[:-1]).any():
                 return True
+            if self.numbering.aliases:  # Two runs may stand for the same source rows.
+                held = _holders((low, high), self.numbering) >= 0
+                aliases = self.numbering.aliases.items()
+                shared = [as_index(rows)[held[run.start : run.stop]] for run, rows in aliases]
+                if np.bincount(np.concatenate([np.flatnonzero(held), *shared])).max() > 1:
+                    return True
         return False
 
     def apart(self, rows: Selection, others: Selection) -> Selection:
         """Those of ``rows`` whose windows overlap none of the ``others``."""
         kept = rows
-        for theirs, ours in product(self.spans if len(others) else (), self.spans):
-            kept = _outside(kept, ours, (at(theirs[0], others), at(theirs[1], others)))
-        if len(kept) < len(rows) and not all(_is_sorted(low) for low, _ in self._bounds()):
-            raise self._refusal("windows")  # They were shuffled, so the cut is a random one.
+        for (low, high), ours in product(self.spans if len(others) else (), self.spans):
+            kept = self._outside(kept, ours, (at(low, others), at(high, others)))
+        if len(kept) < len(rows) and not self.has_groups:
+            if not all(_is_sorted(low) for low, _ in self._bounds()):
+                raise self._refusal("windows")  # They were shuffled, so the cut is a random one.
+        if len(rows) and not len(kept):
+            raise ValueError(
+                f"all {len(rows)} windows of one part of this {self.operation} overlap those of "
+                "another. Make that part larger, or the windows shorter."
+            )
         return kept
+
+    def _outside(self, rows: Selection, ours: Span, theirs: Span) -> Selection:
+        low, high = at(ours[0], rows), at(ours[1], rows)
+        bounds: Any = low, high, *theirs
+        is_plain = all(isinstance(each, range) and each.step > 0 for each in bounds)
+        if len(rows) and is_plain and not self.numbering.aliases:
+            low, high, their_low, their_high = bounds
+            if high[-1] < their_low[0]:
+                return rows
+            if high[0] >= their_low[0]:  # The usual cut in time, for which nothing need be listed.
+                return rows[bisect_right(low, their_high[-1]) :]
+        return as_index(rows)[_partners((low, high), theirs, self.numbering) < 0]
 
 
 def _is_plain_windows(origin: Any) -> bool:
@@ -93,21 +120,25 @@ def _is_sorted(numbers: Selection) -> bool:
     return bool(abs((np.diff(as_index(numbers)) > 0).mean() - 0.5) >= 0.4)
 
 
-def _outside(
-    rows: Selection, ours: tuple[Selection, Selection], theirs: tuple[Selection, Selection]
-) -> Selection:
-    low, high = at(ours[0], rows), at(ours[1], rows)
-    bounds: Any = low, high, *theirs
-    if len(rows) and all(isinstance(each, range) and each.step > 0 for each in bounds):
-        low, high, their_low, their_high = bounds
-        if high[-1] < their_low[0]:
-            return rows
-        if high[0] >= their_low[0]:  # The usual cut in time, for which nothing need be listed.
-            return rows[bisect_right(low, their_high[-1]) :]
-    return as_index(rows)[_first_met((low, high), theirs) < 0]
+def _partners(ours: Span, theirs: Span, numbering: Numbering) -> Index:
+    """For each of our windows, one of theirs that has a source row in common with it, or -1."""
+    if not numbering.aliases:
+        return _first_met(ours, theirs)
+    holders = _holders(theirs, numbering)
+    for run, rows in reversed(numbering.aliases.items()):
+        np.maximum.at(holders, as_index(rows), holders[run.start : run.stop].copy())
+    for run, rows in numbering.aliases.items():
+        holders[run.start : run.stop] = holders[as_index(rows)]
+    held = np.flatnonzero(holders >= 0)
+    return np.append(holders[held], -1)[_first_met(ours, (held, held))]
 
 
-def _first_met(ours: tuple[Selection, Selection], theirs: tuple[Selection, Selection]) -> Index:
+def _holders(windows: Span, numbering: Numbering) -> Index:
+    """For each number, a window that holds it, or -1."""
+    return _first_met((range(numbering.count), range(numbering.count)), windows)
+
+
+def _first_met(ours: Span, theirs: Span) -> Index:
     """For each of our intervals, one of theirs that it meets, or -1."""
     order = as_index(theirs[0]).argsort()
     starts, ends = as_index(theirs[0])[order], as_index(theirs[1])[order]
@@ -117,11 +148,11 @@ def _first_met(ours: tuple[Selection, Selection], theirs: tuple[Selection, Selec
     return np.where(meets, order.take(first, mode="clip"), -1)
 
 
-def overlapping(seen: Traced, new: Traced) -> Index:
+def overlapping(seen: Traced, new: Traced, numbering: Numbering) -> Index:
     """For each new row, a seen one whose window overlaps its own, or -1."""
     partners = np.full(len(new.columns[0]), -1)
     for theirs, ours in product(seen.spans, new.spans):
-        partners = np.maximum(partners, _first_met(ours, theirs))
+        partners = np.maximum(partners, _partners(ours, theirs, numbering))
     return partners
 
 

@@ -109,13 +109,12 @@ def _only_column(source: Node, transform: Any) -> Key | None:
 def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
     """What is still known once a function has been applied."""
     own = source.schema.meaning
-    if (
-        classes := getattr(function.fn, "classes", None)
-        if hasattr(function.fn, "on_block")
-        else None
-    ):
-        return Meaning(classes=classes) if of_cells or key in (None, -1, 1) else own
-    return own if key == 0 else Meaning(features=own.features if of_cells else ())
+    if hasattr(function.fn, "on_block") and (classes := getattr(function.fn, "classes", None)):
+        is_target = of_cells or key in (None, -1, 1)
+        return Meaning(None, () if of_cells else own.features, classes) if is_target else own
+    # The names say what the result was made from, so that no other order is taken for this one.
+    first = own if of_cells else (*source.schema.meanings, own)[0]
+    return own if key == 0 else Meaning(features=first.features)
 
 
 class Lazy:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,24 @@ def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
         # From the end, where the target is, since that is all that some rows are known to have.
         for ours, theirs in zip(_meanings(schemas[0])[::-1], _meanings(schema)[::-1], strict=False):
             check_classes(ours.classes, theirs.classes, if_shared=as_torch)
-    if as_torch or len({(each.known, each.width) for each in schemas}) > 1:
+    if as_torch:
         return list(parts)
-    columns = [_meanings(each) for each in schemas]
-    if len(set(map(len, columns))) > 1:
-        return list(parts)
-    wanted = [_shared(each) for each in zip(*columns, strict=True)]
-    return [in_meanings(part, wanted) for part in parts]
+    alike: dict[Any, list[Schema]] = {}
+    for schema in sorted(schemas, key=attrgetter("known")):
+        alike.setdefault(_layout(schema), []).append(schema)
+    wanted = {
+        layout: [_shared(each) for each in zip(*map(_meanings, group), strict=True)]
+        for layout, group in alike.items()
+    }
+    # Rows that a function made cannot be reordered, so the others follow them.
+    features = next((each[0].features for each in wanted.values() if each[0].features), ())
+    for each in wanted.values():
+        each[0] = each[0]._replace(features=features)
+    return [in_meanings(p, wanted[_layout(p.schema)]) if p.length else p for p in parts]
+
+
+def _layout(schema: Schema) -> tuple[bool, int, int]:
+    return schema.known, schema.width, len(schema.meanings)
 
 
 def like_first(node: Node, first: Schema) -> Node:

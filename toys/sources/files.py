@@ -10,7 +10,7 @@ from typing import Any
 
 from toys.blocks import block_of
 from toys.core.errors import abridged
-from toys.core.origins import source
+from toys.core.origins import source_known_by
 from toys.core.schema import Schema
 from toys.node import Columns, InMemory, Node, derived
 
@@ -62,7 +62,7 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     columns += [[kind(match[name]) for match in matches] for name, kind in fields.items()]
     parts = [InMemory(block_of(column)) for column in columns]
     node = Columns(Schema(tuple, ("path", *fields)), parts, len(matches))
-    node.rooted(source(node.length))
+    node.rooted(source_known_by((folder, "\0".join(path for _, path in pairs)), node.length))
     return derived(f"files({pattern!r})", node, {})
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from toys.blocks import Block, Objects
 from toys.core.errors import reraise
-from toys.core.origins import source
+from toys.core.origins import source_known_by
 from toys.core.progress import progress
 from toys.core.schema import SCALAR
 from toys.core.selections import Index, offsets_of
@@ -123,7 +123,7 @@ class Lines(Source):
         self.starts = np.concatenate(starts) if len(starts) > 1 else starts[0]
         self.firsts = offsets_of([len(each) - 1 for each in starts])
         super().__init__(self.firsts.item(-1), SCALAR)
-        self.root = source(self.length)
+        self.root = source_known_by([(file.path, file.stamp) for file in self.files], self.length)
 
     @cached_property
     def content(self) -> Callable[[int], Any]:

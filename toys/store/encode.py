@@ -44,21 +44,26 @@ class Piece(NamedTuple):
 
 def of_rows(block: Block, schema: Schema) -> Piece:
     """A block of rows that was read from a node with this schema."""
-    piece = _of_rows(block, schema)
-    if not schema.meanings or piece.head["type"] != "record":
-        return _with_meaning(piece, schema.meaning)
-    return piece._replace(parts=list(map(_with_meaning, piece.parts, schema.meanings)))
+    return with_meanings(_of_rows(block, schema), schema)
+
+
+def with_meanings(rows: Piece, schema: Schema) -> Piece:
+    if rows.head["type"] != "record" or not rows.parts or (schema.known and not schema.meanings):
+        return _with_meaning(rows, schema.meaning)
+    own, last = schema.meaning, len(rows.parts) - 1
+    meanings = schema.meanings or [
+        Meaning(None, own.features * (j == 0), own.classes * (j == last)) for j in range(last + 1)
+    ]
+    return rows._replace(parts=list(map(_with_meaning, rows.parts, meanings)))
 
 
 def _with_meaning(piece: Piece, meaning: Meaning) -> Piece:
     """The dtype is left out, since the arrays have their own."""
     fields = {name: value for name, value in meaning._asdict().items() if name != "dtype" and value}
-    if not fields or piece.head["type"] == "mixed":
-        return (
-            piece._replace(parts=[_with_meaning(p, meaning) for p in piece.parts])
-            if fields
-            else piece
-        )
+    if not fields:
+        return piece
+    if piece.head["type"] == "mixed":
+        return piece._replace(parts=[_with_meaning(part, meaning) for part in piece.parts])
     return piece._replace(head={**piece.head, "meaning": fields})
 
 

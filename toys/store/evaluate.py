@@ -13,7 +13,8 @@ from toys.core.request import Request
 from toys.core.selections import as_index
 from toys.core.trees import copied, nbytes_of
 from toys.node import Node
-from toys.store.encode import Piece, of_rows, of_values
+from toys.ops.flow import flow_of
+from toys.store.encode import Piece, of_rows, of_values, with_meanings
 from toys.store.pools import mapped
 from toys.store.writer import Writer
 
@@ -63,10 +64,11 @@ def _evaluate(node: Node, check: Check | None, rows: range) -> tuple[Piece, floa
 
 
 def write_iterable(writer: Writer, rows: Iterable[Any], task: str, check: Check) -> None:
-    iterator = iter(rows)
+    iterator, flow = iter(rows), flow_of(rows)
     with progress(task, None) as advance:
         while chunk := _next_chunk(iterator, writer.length):
             piece = of_values(chunk, rows=True)
+            piece = with_meanings(piece, flow.schema) if flow else piece
             del chunk
             check(piece, writer.length)
             writer.append(piece)

@@ -11,7 +11,7 @@ from toys.blocks import Block, Objects, table_of
 from toys.blocks.export import to_numpy
 from toys.core.errors import abridged
 from toys.core.limits import check_listable
-from toys.core.origins import traced
+from toys.core.origins import Numbering
 from toys.core.randomness import generators_kept
 from toys.core.selections import Index
 from toys.node import Node, scan
@@ -43,13 +43,13 @@ def assert_no_leak(train: Any, test: Any, *, supervised: bool = True) -> None:
     check_listable(ours.length + theirs.length, "assert_no_leak")
     if not (ours.length and theirs.length):
         return
-    starts: dict[Any, range] = {}
-    seen, new = traced(ours.origin(), starts), traced(theirs.origin(), starts)
+    numbering = Numbering()
+    seen, new = numbering.traced(ours.origin()), numbering.traced(theirs.origin())
     with generators_kept():
         features = [_hashed_features(without_augment(each), supervised) for each in (ours, theirs)]
     kinds = {
         "with the same origin": _partners(hashed_origins(seen), hashed_origins(new)),
-        "with windows that overlap": overlapping(seen, new),
+        "with windows that overlap": overlapping(seen, new, numbering),
         "with equal features": _partners(*features),
     }
     leaked, counts, examples = np.zeros(theirs.length, bool), [], []
