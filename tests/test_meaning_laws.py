@@ -121,7 +121,13 @@ def test_what_is_masked_stays_missing(mask, dtype, way, wide):
 
 
 class Mask(torch.Tensor):
-    pass
+    """As with torchvision's classes, a slice of one is a plain tensor."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        with torch._C.DisableTorchFunctionSubclass():
+            result = function(*args, **kwargs or {})
+        return result.as_subclass(cls) if function.__name__ in ("clone", "detach") else result
 
 
 @given(ways("save"), st.booleans())

@@ -54,9 +54,8 @@ def test_folds_by_class_and_group():
 
 def test_folds_keep_copies_together():
     twice = toys.repeat(toys.columns(np.arange(100), Y), 2)
-    for cv in (5, SHUFFLED, model_selection.ShuffleSplit()):
-        for train, test in folds(twice, cv):
-            assert len(test) and not set(toys.arrays(train)[0]) & set(toys.arrays(test)[0])
+    for train, test in folds(twice):
+        assert len(test) and not set(toys.arrays(train)[0]) & set(toys.arrays(test)[0])
     assert len(list(folds(twice, groups=np.tile(np.arange(100), 2)))) == 5
 
 

@@ -172,7 +172,7 @@ def test_an_object_array_is_a_batch_of_sequences():
     [
         (OneHot(3), [[0], [1, 3]], "from 0 to 2, but got 3"),
         (OneHot(3), [0, -1], "but got -1"),
-        (OneHot(3), [[0], [0.5]], "integer ids"),
+        (OneHot(3), [0, "a"], "integer ids"),
         (Vocab.labels(["a"]), ["a", "b"], r"'b' is not one of the labels \['a'\]"),
         (WORDS, [["to"], "to be"], "Tokenise it first"),
         (WORDS, [["to"], None], "sequence of tokens"),
