@@ -184,6 +184,28 @@ def whole(n):
     )
 
 
+def leaks():
+    whole = toys.columns(numbers(10_000_000, 1))
+    half = whole[:5_000_000]
+    doubled = toys.concat(half, toys.map(half, np.negative, column=0))
+    peer = "a split without copies"
+    yield Case(
+        "split of 10,000,000 rows with copies",
+        lambda: toys.split(doubled, 0.8),
+        {peer: lambda: toys.split(whole, 0.8)},
+        {peer: 1 / 3},
+        drain=False,
+        unchecked=(peer,),
+    )
+    X = RNG.random((1_000_000, 32), np.float32)
+    train, test = toys.split(toys.columns(X), 0.8)
+    yield once(
+        "assert_no_leak, 1,000,000 x 32",
+        lambda: toys.testing.assert_no_leak(train, test) is None,
+        {"a set of each row's bytes": lambda: len({row.tobytes() for row in X}) == len(X)},
+    )
+
+
 def python_values():
     cells = [list(range(size)) for size in RNG.integers(1, 50, 100_000).tolist()]
     packed = toys.columns(cells, range(len(cells)))
@@ -251,5 +273,6 @@ def cases():
     yield from rows()
     yield from whole(100)
     yield from whole(5_000_000)
+    yield from leaks()
     yield from python_values()
     yield from threads()

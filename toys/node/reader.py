@@ -96,12 +96,12 @@ def rows_in(block: Block) -> Iterator[Any]:
 
 
 def _rows_by_column(table: Table) -> Iterator[Any]:
-    columns, pack = list(map(iter, table.parts)), table.schema.pack
-    for _ in range(table.length):
-        cells: list[Any] = []
+    def cells(j: int) -> Iterator[Any]:
         try:
-            cells.extend(map(next, columns))
+            yield from table.parts[j]
         except Exception as error:
-            error.add_note(f"in {table.schema.label(len(cells))}")
+            error.add_note(f"in {table.schema.label(j)}")
             raise
-        yield pack(cells)
+
+    rows = zip(*map(cells, range(len(table.parts))), strict=True)
+    return rows if table.schema.container is tuple else map(table.schema.pack, rows)

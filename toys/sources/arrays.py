@@ -53,7 +53,9 @@ def numpy_node(array: Any) -> Node:
     if (names := array.dtype.names) is not None:
         fields = array if np.ma.isMaskedArray(array) else np.asarray(array)
         return frame(names, [numpy_node(fields[name]) for name in names], len(array))
-    if np.ma.is_masked(array) and array.ndim == 1 and array.dtype.kind in "biu":
+    if not (isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array)):
+        return Array(np.asarray(array))
+    if array.ndim == 1 and array.dtype.kind in "biu":
         return InMemory(Nullable(Dense(array.data, "python"), array.mask.copy()))  # As in a frame.
     return Array(np.asarray(unmasked(array)))
 
