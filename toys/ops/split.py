@@ -4,8 +4,9 @@ scikit-learn's splitters make two parts or equal ones, refuse a class with one r
 by their number, so the rows are dealt here.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -164,12 +165,8 @@ def _deal_groups(
         order = np.append(large, order)
         parts[order] = wanted[_fill_evenly(order.argsort()[groups], classes, counts[wanted])]
     else:
-        for group in large:
-            odds = np.where(room >= sizes[group], room, 0)
-            parts[group] = (
-                rng.choice(len(room), p=odds / odds.sum()) if rng and odds.any() else room.argmax()
-            )
-            room[parts[group]] -= sizes[group]
+        if rng and len(large):
+            parts[large] = _place_at_random(sizes[large].tolist(), room, rng)
         class_of = np.zeros(len(sizes), np.uint8 if classes is None else np.intp)
         if classes is not None:
             class_of[groups] = classes
@@ -189,6 +186,17 @@ def _large_first(order: Index, sizes: Index, limit: float) -> tuple[Index, Index
     places = np.flatnonzero(sizes.take(order) > limit)
     places = places[(-sizes[order[places]]).argsort(kind="stable")[:MOST_LARGE_GROUPS]]
     return order[places], np.delete(order, places)
+
+
+def _place_at_random(sizes: list[int], room: NDArray[Any], rng: np.random.Generator) -> list[int]:
+    """For each group, a part that it fits in, as likely as it has ``room``, which is used up."""
+    left, parts = room.tolist(), []
+    for size, draw in zip(sizes, rng.random(len(sizes)).tolist(), strict=True):
+        odds = list(accumulate([each if each >= size else 0 for each in left]))
+        parts.append(bisect_right(odds, draw * odds[-1]) if odds[-1] else left.index(max(left)))
+        left[parts[-1]] -= size
+    room[:] = left
+    return parts
 
 
 def _by_value(items: Index, values: NDArray[Any]) -> list[Index]:

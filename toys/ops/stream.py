@@ -98,7 +98,7 @@ class Shards(Flow):
 
     def _chunks(self, pieces: list[tuple[int, int, int]]) -> Generator[Chunk, None, None]:
         for k, start, step in pieces:
-            name = f"shard {k} ({str(self.shards[k])[:200]})"
+            name = f"shard {k} ({_brief(self.shards[k])})"
             stride = f" in steps of {step}" * (step > 1)
             rows: list[Any] = []
             try:
@@ -168,3 +168,10 @@ class DatasetFlow(Flow):
         for _, first, step in share_of(cursor, 1):
             for node in _every([self.node], first, step):
                 yield Chunk(node, f"counting from row {first} of {self.label}")
+
+
+def _brief(shard: Any) -> str:
+    """A shard in a message. Printing one that is itself a table would take milliseconds."""
+    values = shard.values() if isinstance(shard, dict) else [shard]
+    is_data = any(getattr(value, "shape", ()) for value in values)
+    return type(shard).__name__ if is_data else str(shard)[:200]

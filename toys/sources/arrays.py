@@ -56,7 +56,9 @@ def numpy_node(array: Any) -> Node:
     if not (isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array)):
         return Array(np.asarray(array))
     if array.ndim == 1 and array.dtype.kind in "biu":
-        return InMemory(Nullable(Dense(array.data, "python"), array.mask.copy()))  # As in a frame.
+        return InMemory(
+            Nullable(Dense(array.data, "python"), np.array(array.mask))
+        )  # As in a frame.
     return Array(np.asarray(unmasked(array)))
 
 
