@@ -23,6 +23,7 @@ import toys
 from tests.leaves import new_file, sources
 from tests.model import cells, is_numeric, names, packed, stacked, stacks
 from tests.support import plain
+from toys.core.origins import within
 from toys.sources import adapt
 from toys.strategies import indices
 
@@ -333,7 +334,8 @@ def map_batched(draw, a, position, by_name):
 
 @operation(2, size=st.integers(1, 3), step=st.integers(1, 3))
 def windows(draw, a, size, step):
-    if not table(a) or "'shuffle': True" in a.code:  # Windows of a random split are refused.
+    # Windows of a random split are refused.
+    if not table(a) or any(each.get("sample") for each in within(adapt(a.dataset).origin())):
         return a
 
     def window(rows):

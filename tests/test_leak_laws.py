@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import TargetEncoder
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Subset, random_split
 
 import toys
 from tests.leaves import new_file
 from tests.support import Foreign
 from toys.model_selection import cross_validate, folds
+from toys.model_selection.folding import folds_for
 from toys.supervised import GradientDescentRegressor
 from toys.testing import assert_no_leak
 
@@ -226,6 +227,27 @@ def test_windows_of_a_random_part_are_refused():
     with pytest.raises(ValueError, match="shuffle=False"):
         toys.windows(toys.split(series, 0.8)[0], 3)
     assert len(toys.windows(toys.split(series, 0.8, shuffle=False)[0], 3)) == 14
+
+
+def test_windows_across_any_splits_gap_are_refused():
+    series = toys.columns(np.arange(30), np.zeros(30))
+    _, (middle, _), _ = folds_for(Recorder(), series, KFold(3), None)
+    for part in middle, random_split(series, [20, 10], torch.Generator().manual_seed(0))[0]:
+        with pytest.raises(ValueError, match="gaps"):
+            toys.windows(part, 3)
+
+
+@pytest.mark.parametrize(
+    "twice", [lambda x: toys.repeat(x, 2), lambda x: x + toys.map(x, abs, column=0)]
+)
+def test_a_target_tiled_by_hand_hides_no_copies(twice):
+    ds = toys.zip(twice(toys.columns(np.arange(40.0))), np.zeros(80))
+    assert not leaks(ds, 3).any()
+    seen = set()
+    module = torch.nn.Linear(1, 1)
+    module.register_forward_pre_hook(lambda m, x: seen.update(x[0].ravel().tolist() * m.training))
+    GradientDescentRegressor(module, max_epochs=1, validation=0.25)(ds)
+    assert len(seen) == 30
 
 
 def test_shuffled_windows_cannot_be_cut_in_order():

@@ -17,6 +17,7 @@ from toys.estimators.features import Features
 from toys.estimators.model import Model, offered
 from toys.estimators.streaming import Data, head, needs_rows
 from toys.node import Node
+from toys.ops.leaks import known_by_features
 from toys.view import View
 
 Settings = Sequence[Mapping[str, Any]]
@@ -71,7 +72,8 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
             raise needs_rows(type(self).__name__)
         if not head(data).length:
             raise ValueError("cannot fit an empty dataset: it has no row 0. Give at least one row.")
-        return data
+        is_labelled = self.supervised and isinstance(data, View)
+        return View(known_by_features(head(data))) if is_labelled else data
 
     def finished(self, module: torch.nn.Module, node: Node) -> Model:
         """What :meth:`learn` returned, as a model that knows its columns."""

@@ -95,5 +95,5 @@ def _pairs(
 
 def _part(node: Node, rows: Any, label: str, groups: Any) -> Node:
     steps = np.diff(rows)
-    is_sample = (steps < 0).any() if groups is not None else (steps != 1).sum() > 1
+    is_sample = (steps < 0).any() if groups is not None else (steps != 1).any()
     return taken(node, rows, label, sample=bool(is_sample))

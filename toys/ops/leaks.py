@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.limits import check_listable
-from toys.core.origins import Numbering, Traced, are_distinct, is_shuffled, within
-from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
+from toys.core.origins import Numbering, Traced, are_distinct, beside, is_shuffled, within
+from toys.core.selections import Cycle, Index, Selection, as_index, at, lookup, numbered
 from toys.node import Node
 
 Span = tuple[Selection, Selection]
@@ -103,6 +103,19 @@ class Reuse:
             if high[0] >= their_low[0]:  # The usual cut in time, for which nothing need be listed.
                 return rows[bisect_right(low, their_high[-1]) :]
         return as_index(rows)[_partners((low, high), theirs, self.numbering) < 0]
+
+
+def known_by_features(node: Node) -> Node:
+    """Supervised rows, such that a target that was tiled by hand hides no copies among them.
+
+    Features that were looked up, as a user's are for each rating, are not such copies.
+    """
+    origin = node.origin()
+    if origin["type"] != "zip" or origin["parts"][-1]["type"] != "source":
+        return node
+    features = origin["parts"][:-1]
+    is_tiled = all(f["type"] == "concat" or isinstance(f.get("rows"), Cycle) for f in features)
+    return node.replace(root=beside(features)) if is_tiled else node
 
 
 def _is_plain_windows(origin: Any) -> bool:

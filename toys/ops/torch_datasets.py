@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset, TensorDataset
 
 from toys.core.schema import Schema
@@ -49,7 +50,10 @@ def _is_as_torch_wrote_it(kind: type, base: type) -> bool:
 def _subset(source: Node, indices: Any) -> Node | None:
     if len(indices) and "bool" in str(getattr(indices, "dtype", type(indices[0]))):
         return None  # Subset does not take booleans for a mask.
-    return taken(source, as_selection(indices, source.length), "Subset")
+    rows = as_selection(indices, source.length)
+    # This is what random_split makes: some of the rows, in no order.
+    is_unordered = isinstance(rows, np.ndarray) and bool((rows[1:] < rows[:-1]).any())
+    return taken(source, rows, "Subset", sample=is_unordered and len(rows) < source.length)
 
 
 def _stack(label: str, datasets: Any) -> Node | None:

@@ -30,8 +30,9 @@ def windows(ds: Any, size: int, *, step: int = 1) -> Node:
     source, size, step = adapt(ds), at_least(1, size, "size"), at_least(1, step, "step")
     if size > 1 and any(each.get("sample") for each in within(source.origin())):
         raise ValueError(
-            "these rows were drawn by a random split, so their windows would not be consecutive. "
-            "Split in order, with shuffle=False, and make the windows of each part."
+            "a random split or a fold left gaps in these rows, so their windows would not be "
+            "consecutive. Split in order, with shuffle=False or TimeSeriesSplit, and make the "
+            "windows of each part. To choose the rows yourself, use toys.subset."
         )
     node: Node = Windows(source, size, step, of_rows=True)
     if source.schema.known:
