@@ -5,6 +5,9 @@ import sys
 MOST_LISTED_ROWS = 2**32
 """Row numbers for more would take over 32 GiB."""
 
+MOST_SHUFFLED_ROWS, MOST_SEEDED_ROWS = 2**28, 2**24
+"""A longer random order is computed and not listed. The second is for a seeded loader's."""
+
 MOST_DEPTH = 128
 """Pickling or copying a deeper view would come near Python's recursion limit."""
 

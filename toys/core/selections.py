@@ -3,39 +3,24 @@
 from array import array as packed_array
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from toys.core.computed import Computed, Cycle, Permutation
+
 Index = NDArray[np.intp]
 """Row numbers that are within bounds and not negative."""
 
-
-@dataclass(frozen=True)
-class Cycle:
-    """Row numbers that are computed and not listed: each of ``places``, modulo ``period``."""
-
-    places: range
-    period: int
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __getitem__(self, part: slice) -> "Cycle":
-        return Cycle(self.places[part], self.period)
-
-    def item(self, i: int) -> int:
-        return self.places[i] % self.period
-
-    def take(self, index: Index) -> Index:
-        return lookup(self.places, index) % self.period
-
-
-Selection = range | Index | Cycle
+Selection = range | Index | Computed
 """Chosen rows, in order."""
+
+
+def random_order(length: int, rng: np.random.Generator, most_listed: int) -> Selection:
+    """A random permutation, which is only listed if it is short enough."""
+    return rng.permutation(length) if length <= most_listed else Permutation.drawn(length, rng)
 
 
 def out_of_range(index: int, length: int) -> IndexError:
@@ -132,12 +117,12 @@ def lookup(selection: Selection, index: Index) -> Index:
 
 
 def compose(selection: Selection, then: Selection) -> Selection | None:
-    """The one selection that equals making two in turn, or None if that would list a cycle."""
+    """The one selection that equals making two in turn, or None if it would have to be listed."""
     if isinstance(then, range):
         return selection[as_slice(then)]
-    if not isinstance(then, Cycle):
+    if not isinstance(then, Computed):
         return lookup(selection, then)
-    if isinstance(selection, Cycle) and selection.places == range(then.period):
+    if type(selection) is Cycle and type(then) is Cycle and selection.places == range(then.period):
         return None if then.period % selection.period else Cycle(then.places, selection.period)
     return None
 

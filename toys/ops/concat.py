@@ -13,6 +13,7 @@ from toys.blocks import Block, Dense, Objects, Ragged, Table, join
 from toys.blocks.dense import to_tensor
 from toys.blocks.scattered import ScatteredBlocks
 from toys.core.align import lined_up_row
+from toys.core.computed import Computed
 from toys.core.cursor import Cursor
 from toys.core.hints import after_row_change, leftmost, naming_columns
 from toys.core.limits import check_depth, check_length
@@ -20,7 +21,7 @@ from toys.core.lineage import lineage_of
 from toys.core.origins import Origin
 from toys.core.request import Request
 from toys.core.schema import Schema, end_to_end
-from toys.core.selections import Cycle, Index, Selection, as_index
+from toys.core.selections import Index, Selection, as_index
 from toys.node import Deferred, Node, Reader
 from toys.node.columns import columns_at
 from toys.node.reader import deferred_in
@@ -88,8 +89,8 @@ def _parts_of(node: Node) -> Sequence[Node]:
 
 
 def _unwrapped(node: Node) -> tuple[Node, Selection]:
-    """A node as rows of its source. A repeat stays whole, so that it is never listed."""
-    if type(node) is Subset and not isinstance(node.selection, Cycle):
+    """A node as rows of its source. One whose rows are computed stays whole, so as not to list them."""
+    if type(node) is Subset and not isinstance(node.selection, Computed):
         return node.source, node.selection
     return node, range(node.length)
 

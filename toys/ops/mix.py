@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.checks import at_least
+from toys.core.computed import Mixture
 from toys.core.hints import after_row_change
-from toys.core.limits import check_listable
+from toys.core.limits import MOST_SHUFFLED_ROWS, check_length
 from toys.core.randomness import as_seed, generator_for
-from toys.core.selections import Index
+from toys.core.selections import Index, Selection
 from toys.node import Node, derived
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
@@ -42,17 +43,14 @@ def mix(
         total = 0 if length is None else at_least(0, length, "length")
         counts = sizes if as_they_are else apportion(total, shares)
     total = int(counts.sum())
-    check_listable(total, "mix")
+    check_length(total)
     counts = counts.astype(np.intp)
-    starts = np.cumsum(sizes) - sizes
-    drawn = [
-        start + (np.arange(size) if as_they_are else _cycled(size, count, rng))
-        for start, size, count in zip(starts, sizes, counts, strict=True)
-    ]
-    owners = rng.permutation(np.repeat(np.arange(len(parts)), counts))
-    rows = np.empty(total, np.intp)
-    rows[owners.argsort(kind="stable")] = np.concatenate(drawn)
-
+    rows: Selection
+    if total <= MOST_SHUFFLED_ROWS:
+        rows = _listed(sizes, counts, not as_they_are, rng)
+    else:
+        key = int(rng.integers(2**63))
+        rows = Mixture(range(total), sizes.tolist(), counts.tolist(), not as_they_are, key)
     whole = concatenate(parts, "mix")
     hints = after_row_change(whole.hints, "mix")
     return derived("mix", take(whole, rows, distinct=bool((counts <= sizes).all())), hints, *parts)
@@ -69,6 +67,17 @@ def _weights(weights: Sequence[float] | None, sizes: Index) -> NDArray[Any]:
     for k in np.flatnonzero((shares > 0) & (sizes == 0)):
         raise ValueError(f"dataset {k} is empty but has weight {shares[k]}. Give it weight 0.")
     return shares
+
+
+def _listed(sizes: Index, counts: Index, is_drawn: bool, rng: np.random.Generator) -> Index:
+    drawn = [
+        start + (_cycled(size, count, rng) if is_drawn else np.arange(size))
+        for start, size, count in zip(np.cumsum(sizes) - sizes, sizes, counts, strict=True)
+    ]
+    owners = rng.permutation(np.repeat(np.arange(len(sizes)), counts))
+    rows = np.empty(len(owners), np.intp)
+    rows[owners.argsort(kind="stable")] = np.concatenate(drawn)
+    return rows
 
 
 def _cycled(size: int, count: int, rng: np.random.Generator) -> Index:

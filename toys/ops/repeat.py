@@ -3,9 +3,9 @@
 from typing import Any
 
 from toys.core.checks import at_least
+from toys.core.computed import Cycle
 from toys.core.hints import after_row_change
 from toys.core.limits import check_length
-from toys.core.selections import Cycle
 from toys.node import Node, derived
 from toys.ops.subset import take
 from toys.sources import adapt

@@ -6,9 +6,10 @@ from typing import Any
 from toys.blocks import Block, join
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
-from toys.core.limits import check_listable
+from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import as_seed, generator_for
 from toys.core.schema import Schema
+from toys.core.selections import random_order
 from toys.node import Node, node_of
 from toys.node.scan import Scanner
 from toys.ops.flow import Chunk, Flow, blocks_in, flow_of
@@ -33,8 +34,7 @@ def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
             raise TypeError("a stream needs buffer=n to shuffle. Or store its rows with toys.save.")
         return Shuffled(flow, buffer, as_seed(seed))  # type: ignore[return-value]
     source = adapt(ds)
-    check_listable(source.length, "shuffle")
-    order = generator_for("shuffle", as_seed(seed)).permutation(source.length)
+    order = random_order(source.length, generator_for("shuffle", as_seed(seed)), MOST_SHUFFLED_ROWS)
     return taken(source, order, "shuffle", distinct=True)
 
 

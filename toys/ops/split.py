@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.core.limits import check_listable
+from toys.core.limits import MOST_SHUFFLED_ROWS, check_listable
 from toys.core.randomness import as_seed, generator_for
-from toys.core.selections import Index, as_index, narrowed, numbered, offsets_of
+from toys.core.selections import Index, as_index, narrowed, numbered, offsets_of, random_order
 from toys.node import Node
 from toys.node.scan import all_cells
 from toys.ops.leaks import Reuse, merged
@@ -55,10 +55,12 @@ def split(
     source = adapt(ds)
     counts = _counts(sizes, source.length)
     reuse = Reuse(source, "split", is_random=shuffle, has_groups=groups is not None)
-    if shuffle or stratify is not None or groups is not None:
-        check_listable(source.length, "split")
+    if stratify is not None or groups is not None:
+        check_listable(source.length, "a split with stratify or groups")
     rng = generator_for("split", as_seed(seed)) if shuffle else None
-    rows: Any = range(source.length) if rng is None else rng.permutation(source.length)
+    rows: Any = (
+        random_order(source.length, rng, MOST_SHUFFLED_ROWS) if rng else range(source.length)
+    )
     if source.length and (stratify is not None or groups is not None or reuse.copies is not None):
         rows = as_index(rows)
         classes: Any = None if stratify is None else per_row(source, stratify, "stratify")

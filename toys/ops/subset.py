@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Dense
+from toys.core.computed import Cycle, Permutation
 from toys.core.hints import after_row_change
 from toys.core.limits import check_depth
 from toys.core.lineage import lineage_of
 from toys.core.origins import Origin
 from toys.core.schema import Schema
 from toys.core.selections import (
-    Cycle,
     Selection,
     as_index,
     as_selection,
@@ -95,6 +95,8 @@ class Subset(Node):
         if isinstance(own, Cycle):  # Each row once will do.
             is_whole = own.places.step == 1 and len(own) >= own.period
             own = range(own.period) if is_whole else np.unique(as_index(own))
+        elif isinstance(own, Permutation) and len(own) == own.size:
+            own = range(own.size)
         return self.source.pieces(own)
 
     def in_memory(self) -> Block | None:

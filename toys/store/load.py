@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toys.core.computed import RULES
 from toys.core.hints import normalised
 from toys.core.lineage import Lineage
 from toys.core.origins import Origin, rebuilt, source
-from toys.core.selections import Cycle
 from toys.node import Node
 from toys.store.decode import decoded
 from toys.store.folders import DATA, VERSION, located, read_manifest
@@ -68,8 +68,8 @@ def _origin(data: Path, manifest: dict[str, Any]) -> Origin:
 
 def _with_rows(data: Path, origin: Origin) -> Origin:
     match origin.get("rows"):
-        case {"range": [start, stop, step], "period": period}:
-            return origin | {"rows": Cycle(range(start, stop, step), period)}
+        case {"range": [start, stop, step], "rule": rule, **fields}:
+            return origin | {"rows": RULES[rule](range(start, stop, step), **fields)}
         case {"range": [start, stop, step]}:
             return origin | {"rows": range(start, stop, step)}
         case {"file": _}:

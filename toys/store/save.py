@@ -18,7 +18,6 @@ from toys.core.hints import Hints, hints_of, normalised
 from toys.core.limits import check_manifest
 from toys.core.origins import Origin, rebuilt, source, to_keep
 from toys.core.protocol import Dataset
-from toys.core.selections import Cycle
 from toys.node import Node
 from toys.ops.flow import Flow, flow_of
 from toys.sources import adapt, recognise
@@ -111,10 +110,9 @@ def _with_files(writer: Writer, origin: Origin) -> Origin:
         return origin | {"rows": array.finish()}
     if rows is None:
         return origin
-    places, cycle = (
-        (rows.places, {"period": rows.period}) if isinstance(rows, Cycle) else (rows, {})
-    )
-    return origin | {"rows": {"range": [places.start, places.stop, places.step], **cycle}}
+    fields = {} if isinstance(rows, range) else {"rule": type(rows).__name__.lower(), **vars(rows)}
+    places = fields.pop("places", rows)
+    return origin | {"rows": {"range": [places.start, places.stop, places.step], **fields}}
 
 
 def _plain_hints(hints: Hints) -> dict[str, Any]:
