@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from numpy.random.bit_generator import ISeedSequence
 
+from toys.core.generators import GLOBALS
+
 
 class _Hashed(ISeedSequence):
     """Seeds a generator in a fifth of the time that a ``SeedSequence`` takes."""
@@ -23,7 +25,7 @@ class _Hashed(ISeedSequence):
         return np.frombuffer(digest, np.dtype(dtype).newbyteorder("<"), n_words).astype(dtype)
 
 
-def generator_for(*key: int | str) -> np.random.Generator:
+def generator_for(*key: Any) -> np.random.Generator:
     """A generator that is a function of the key alone."""
     return np.random.Generator(np.random.PCG64(_Hashed(key)))  # type: ignore[arg-type]
 
@@ -57,14 +59,9 @@ def as_seed(seed: Any) -> int:
 @contextmanager
 def generators_kept() -> Iterator[None]:
     """Undo whatever the body draws from Python's, NumPy's and torch's global generators."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
-    try:
-        with torch.random.fork_rng(devices):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+    with GLOBALS.kept(), torch.random.fork_rng(devices):
+        yield
 
 
 @contextmanager

@@ -30,6 +30,8 @@ class Node:
     """Whether a read calls the user's code, which may be slow, random or wrong."""
     augmented = False
     """Whether some of that code came from ``augment``."""
+    takes_generators = False
+    """Whether some of that code is given a generator for each row."""
     batch_size = 0
     """If some of that code is batched, how many rows it gets at a time outside a loader."""
     foreign = False
@@ -38,6 +40,10 @@ class Node:
     """Whether the children are the columns of one table of the user's, such as a DataFrame."""
     root: Origin | None = None
     """The origin, where it is neither that of the children nor that of the ``identity``."""
+    code: Any = None
+    """The user's function or dataset that this very node calls."""
+    draw: tuple[object, ...] = ()
+    """Nodes with the same code and the same ``draw`` give one value within a row."""
     depth = 0
 
     # These two belong to a whole dataset, and mean nothing on the nodes inside one.
@@ -52,6 +58,7 @@ class Node:
             if child.runs_code:
                 self.runs_code = True
                 self.augmented |= child.augmented
+                self.takes_generators |= child.takes_generators
                 self.batch_size = max(self.batch_size, child.batch_size)
             self.depth = max(self.depth, child.depth + 1)
 
@@ -106,6 +113,33 @@ class Node:
         with generators_kept():
             return schema_of(self.row(0)) if self.length else record(())
 
+    @property
+    def code_key(self) -> tuple[Any, ...]:
+        return id(self.code), *self.draw
+
+    @cached_property
+    def children_share_code(self) -> bool:
+        running = [child for child in self.children if child.runs_code]
+        keys = [
+            key
+            for child in (running if len(running) > 1 else ())
+            for key in {node.code_key for node in child.walk() if node.code is not None}
+        ]
+        return len(set(keys)) < len(keys)
+
+    def drawn_again(self, draw: object) -> "Node":
+        """The same plan, whose random code gives other values than this one's."""
+        if not self.runs_code:
+            return self
+        twins = {id(child): child.drawn_again(draw) for child in self.children}
+        twin = object.__new__(type(self))
+        vars(twin).update(
+            {name: twins.get(id(value), value) for name, value in self._uncached().items()},
+            children=tuple([twins[id(child)] for child in self.children]),
+            draw=(*self.draw, draw),
+        )
+        return twin
+
     def walk(self) -> Iterator["Node"]:
         """This node and all that it reads from, each once."""
         stack, seen = [self], {id(self)}
@@ -121,15 +155,17 @@ class Node:
         twin.__dict__ = {**self.__dict__, **attributes}
         return twin
 
+    def _uncached(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
     def __getstate__(self) -> dict[str, Any]:
         # What is cached may hold addresses, which mean nothing in another process.
         root = {} if self.children else {"root": self.origin()}
-        return root | {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("hints", "lineage")
-            and not isinstance(getattr(type(self), name, None), cached_property)
-        }
+        return root | {k: v for k, v in self._uncached().items() if k not in ("hints", "lineage")}
 
 
 class Source(Node):

@@ -24,6 +24,8 @@ class Columns(Node):
         self.frame = frame
 
     def row(self, i: int) -> Any:
+        if self.runs_code and self.children_share_code:
+            return super().row(i)
         cells = []
         try:
             for column in self.children:
@@ -38,10 +40,11 @@ class Columns(Node):
         if schema.container is object:
             return readers[0]
         gathers = [reader.gather for reader in readers]
-        return Reader(
+        reader = Reader(
             lambda request: Table(schema, [each(request) for each in gathers], len(request.rows)),
             columns=readers,
         )
+        return reader.remembering() if self.runs_code and self.children_share_code else reader
 
     def column(self, position: Any) -> Node:
         return self.children[position]  # type: ignore[no-any-return]

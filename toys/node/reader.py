@@ -28,12 +28,16 @@ class Reader(NamedTuple):
         gather, stack, columns, inner = self
         return Reader(
             lambda request: gather(
-                Request(move(request.rows), request.generators, request.is_scan)
+                Request(move(request.rows), request.generators, request.is_scan, request.results)
             ),
             stack and (lambda rows: stack(move(rows))),
             columns,
             (lambda rows: inner(move(rows))) if inner else move,
         )
+
+    def remembering(self) -> "Reader":
+        """The reader for columns that share some code, which must run once for each row."""
+        return Reader(lambda request: self.gather(request.remembering()))
 
     def __call__(self, request: Request, *, keeping: bool = False) -> Block:
         """With ``keeping``, values are copied as they come, in case code refills one buffer."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from toys.core.schema import record
 from toys.node import Node
-from toys.sources.adapt import adapt_column, as_columns, named_columns
+from toys.sources.adapt import adapt_column, as_columns, drawing_apart, named_columns
 
 
 def columns(*values: Any, **named: Any) -> Node:
@@ -37,5 +37,5 @@ def columns(*values: Any, **named: Any) -> Node:
         return named_columns(named)
     if not values:
         raise TypeError("columns needs at least one column.")
-    parts = [adapt_column(value) for value in values]
+    parts = drawing_apart(values, map(adapt_column, values))
     return as_columns("columns", record((None,) * len(parts)), parts)

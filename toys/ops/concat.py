@@ -89,7 +89,7 @@ def _parts_of(node: Node) -> Sequence[Node]:
 
 
 def _unwrapped(node: Node) -> tuple[Node, Selection]:
-    """A node as rows of its source. One whose rows are computed stays whole, so as not to list them."""
+    """A node as rows of its source. Computed rows stay whole, so that they are never listed."""
     if type(node) is Subset and not isinstance(node.selection, Computed):
         return node.source, node.selection
     return node, range(node.length)

@@ -1,8 +1,10 @@
 """The user's function, applied to single values or to whole blocks."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
+from inspect import Parameter, signature
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -34,9 +36,10 @@ class Function:
         random: bool = False,
         held_out: Callable[[Any], Any] | None = None,
     ) -> None:
-        """``most`` limits the rows in a batch. A ``random`` function takes a generator too."""
+        """``most`` limits the rows in a batch. A ``random`` function may take a generator too."""
         self.fn, self.batched, self.most, self.random = fn, batched, most, random
         self.held_out = held_out
+        self.with_generator = _way_to_pass_generator(fn) if random else None
         self.name = getattr(fn, "__name__", type(fn).__name__)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -50,16 +53,18 @@ class Function:
         """The function of one value, for a read that no loader has seeded."""
         if self.random and HOLDING_OUT.get():
             return self.held_out or (lambda value: value)
-        return partial(FromTorch().call, self.fn) if self.random else self.fn
+        if self.with_generator is None:
+            return self.fn
+        return partial(FromTorch().call, partial(self.with_generator, self.fn))
 
     def for_rows(self, request: Request) -> Iterator[Callable[[Any], Any]]:
         """The function for each row of a request."""
-        if self.random and request.generators and not HOLDING_OUT.get():
+        if self.with_generator and request.generators and not HOLDING_OUT.get():
             return (partial(self._seeded, rng) for rng in request.generators)
         return repeat(self.for_row())
 
     def _seeded(self, rng: np.random.Generator, value: Any) -> Any:
-        return self.fn(value, rng)
+        return self.with_generator(self.fn, value, rng)  # type: ignore[misc]
 
     def fail(self, error: Exception, i: int) -> NoReturn:
         reraise(error, f"while applying {self.name} to row {i} of its source")
@@ -107,6 +112,22 @@ class Function:
         own = result.clone(memory_format=torch.contiguous_format)
         is_plain = type(own) is torch.Tensor
         return Dense(own, "torch") if is_plain else Objects([of_class(c, own) for c in own])
+
+
+def _way_to_pass_generator(fn: Callable[..., Any]) -> Callable[..., Any] | None:
+    """A function of (fn, value, generator) that makes the call, or None if ``fn`` takes none."""
+    try:
+        parameters = signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
+    except ValueError:  # It is written in C.
+        return None
+    if "rng" in parameters and parameters["rng"].kind is Parameter.KEYWORD_ONLY:
+        return _by_keyword
+    positions = [each for each in parameters.values() if each.kind < Parameter.VAR_POSITIONAL]
+    return operator.call if len(positions) > 1 else None
+
+
+def _by_keyword(fn: Callable[..., Any], value: Any, rng: np.random.Generator) -> Any:
+    return fn(value, rng=rng)
 
 
 def check_function(operation: str, ds: Any, fn: Any) -> None:

@@ -1,8 +1,10 @@
 """``map`` and ``augment``: the user's function of each row, or of one cell in each."""
 
 import builtins
+import operator
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -54,14 +56,15 @@ def map(
 @also_on_streams()
 def augment(
     ds: Any,
-    fn: Callable[[Any, np.random.Generator], Any],
+    fn: Callable[..., Any],
     *,
     column: Key | None = None,
     held_out: Callable[[Any], Any] | None = None,
 ) -> Node:
-    """A random :func:`map`: ``fn(row_or_cell, rng)``, with a NumPy generator.
+    """A random :func:`map`: ``fn(row_or_cell)``, such as one of torchvision's transforms.
 
-    Under ``batches(seed=...)`` the generator depends only on the seed, the epoch and the row's
+    If ``fn`` names a second parameter, it gets a NumPy generator there. Under
+    ``batches(seed=...)`` that generator depends only on the seed, the epoch and the row's
     place in the epoch. Otherwise each read seeds it from torch's global generator.
 
     Rows that toys holds out, for validation or as a test fold, are not augmented. They go through
@@ -146,7 +149,9 @@ class Map(Node):
             source.length, Schema(meaning=_meaning(source, function, key, of_cells)), source
         )
         self.source, self.function, self.key, self.of_cells = source, function, key, of_cells
+        self.code = function
         self.augmented |= function.random
+        self.takes_generators |= function.with_generator is not None
         if function.batched:
             self.batch_size = function.most or SCAN_BATCH
 
@@ -169,21 +174,20 @@ class Map(Node):
             rows = request.rows
             if not len(rows):
                 return Objects([])
+            if function.batched and request.results:
+                whole = cache(lambda: list(self._in_batches(source(request), request)))
+                reads = request.once(self.code_key, repeat(lambda k: whole()[k]))
+                return Objects(list(builtins.map(operator.call, reads, range(len(rows)))))
             if function.batched:
-                block, size = source(request), self.batch_size
-                if len(rows) <= size or not (request.is_scan or function.most):
-                    return self._batched(block, rows)
-                places = np.arange(len(rows))
-                parts = [places[a : a + size] for a in range(0, len(rows), size)]
-                return join([self._batched(block.take(part), rows[part]) for part in parts])
+                return self._in_batches(source(request), request)
             block = source.gather(request)
             # Code that has yet to run must do so in turn with that of the other columns.
             if on_block and not deferred_in(block):
                 if cells := function.on_batch(on_block, block, rows):
                     return cells if self.of_cells else as_rows(cells, schema)
             values = schema.showing_names(block.own_values() if self.key is None else block)
-            results = builtins.map(apply, function.for_rows(request), values, rows.tolist())
-            return Deferred(results, len(rows))
+            functions = request.once(self.code_key, function.for_rows(request))
+            return Deferred(builtins.map(apply, functions, values, rows.tolist()), len(rows))
 
         return Reader(gather)
 
@@ -206,6 +210,14 @@ class Map(Node):
         except Exception as error:
             self.function.fail(error, i)
         return list_as_array(result) if type(result) is list else result
+
+    def _in_batches(self, block: Block, request: Request) -> Block:
+        rows, size = request.rows, self.batch_size
+        if len(rows) <= size or not (request.is_scan or self.function.most):
+            return self._batched(block, rows)
+        places = np.arange(len(rows))
+        parts = [places[a : a + size] for a in range(0, len(rows), size)]
+        return join([self._batched(block.take(part), rows[part]) for part in parts])
 
     def _batched(self, block: Block, index: Any) -> Block:
         if self.key is None:

@@ -59,7 +59,7 @@ def _subset(source: Node, indices: Any) -> Node | None:
 def _stack(label: str, datasets: Any) -> Node | None:
     named = isinstance(datasets, Mapping)
     sources = list(datasets.values() if named else datasets)
-    parts = [adapt(source) for source in sources]
+    parts = [adapt(source).drawn_again(object()) for source in sources]  # As under torch.
     schema = Schema(dict, tuple(datasets)) if named else Schema(tuple, (None,) * len(parts))
     node = as_columns(label, schema, parts)
     # StackDataset reads one dataset after another, and random ones must draw in that order.

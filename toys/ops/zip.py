@@ -13,7 +13,7 @@ from toys.core.hints import Lost, Moved, after_column_change, leftmost, position
 from toys.core.request import Request
 from toys.core.schema import Key, Row, Schema, schema_of, side_by_side
 from toys.node import Columns, Deferred, Node, Reader, derived
-from toys.sources.adapt import adapt_all, common_length
+from toys.sources.adapt import adapt_all, common_length, drawing_apart
 
 
 def zip(*datasets: Any) -> Node:
@@ -27,7 +27,7 @@ def zip(*datasets: Any) -> Node:
     >>> toys.shape(toys.zip(features, target))
     ((5,), ())
     """
-    parts = adapt_all(datasets, "zip")
+    parts = drawing_apart(datasets, adapt_all(datasets, "zip"))
     common_length(parts, "zip")
     moved = [
         after_column_change(part.hints, partial(_move, parts, k))
@@ -116,6 +116,8 @@ class Zip(Node):
         self.keeps_parts = keeps_parts
 
     def row(self, i: int) -> Any:
+        if self.runs_code and self.children_share_code:
+            return super().row(i)
         return self._merged([part.row(i) for part in self.children])
 
     def _merged(self, rows: Sequence[Any]) -> Any:
@@ -135,7 +137,7 @@ class Zip(Node):
                 return Deferred(map(self._merged, builtins.zip(*blocks, strict=True)), count)
             return Zipped(self.schema, blocks, count, self.children)
 
-        return Reader(gather)
+        return Reader(gather).remembering() if self.children_share_code else Reader(gather)
 
     def column(self, position: Any) -> Node:
         for part in self.children:

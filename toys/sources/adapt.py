@@ -1,6 +1,6 @@
 """The one place that decides how an object is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -132,8 +132,17 @@ def adapt_column(values: Any) -> Node:
 
 def named_columns(columns: Mapping[Any, Any]) -> Node:
     columns = columns_in(columns)
-    parts = [adapt_column(values) for values in columns.values()]
+    parts = drawing_apart(columns.values(), map(adapt_column, columns.values()))
     return as_columns("columns", Schema(dict, tuple(columns)), parts)
+
+
+def drawing_apart(datasets: Iterable[Any], nodes: Iterable[Node]) -> list[Node]:
+    """The nodes of datasets that will stand side by side. One that is given twice draws twice."""
+    seen, parts = set(), []
+    for dataset, node in zip(datasets, nodes, strict=True):
+        parts.append(node.drawn_again(object()) if id(dataset) in seen else node)
+        seen.add(id(dataset))
+    return parts
 
 
 def as_columns(label: str, schema: Schema, parts: Sequence[Node]) -> Node:

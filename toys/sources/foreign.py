@@ -1,13 +1,16 @@
 """Datasets that toys knows nothing about, read as torch would."""
 
+import operator
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from toys.blocks import Block
 from toys.core.errors import listed, reraise
+from toys.core.request import Request
 from toys.core.schema import ARRAYS, UNKNOWN
 from toys.core.selections import Index
-from toys.node import Deferred, Source
+from toys.node import Deferred, Reader, Source
 
 
 def each_row(dataset: Any, keys: Iterable[Any], label: str) -> Iterator[Any]:
@@ -38,7 +41,7 @@ class Foreign(Source):
         super().__init__(
             len(data), UNKNOWN.meaning_also(classes=tuple(classes or ())) if is_listed else UNKNOWN
         )
-        self.data = self.identity = data
+        self.data = self.identity = self.code = data
         self.label = type(data).__name__
         self.reads_many = _has_own_getitems(data)
 
@@ -47,6 +50,15 @@ class Foreign(Source):
             return self.data[i]
         except Exception as error:
             reraise(error, f"while reading row {i} of {self.label}")
+
+    def reader(self) -> Reader:
+        def gather(request: Request) -> Block:
+            if not request.results:
+                return self.fetch(request.rows)
+            reads = request.once(self.code_key, repeat(self.row))
+            return Deferred(map(operator.call, reads, request.rows.tolist()), len(request.rows))
+
+        return Reader(gather)
 
     def fetch(self, rows: Index) -> Block:
         keys = rows.tolist()
