@@ -16,9 +16,9 @@ import toys.ops.mix
 import toys.ops.repeat
 import toys.ops.select
 import toys.ops.shuffle
+import toys.ops.slicing
 import toys.ops.split
 import toys.ops.stream
-import toys.ops.subset
 import toys.ops.torch_datasets  # It teaches the sources to see through torch's combinators.
 import toys.ops.windows
 import toys.ops.zip
@@ -80,7 +80,7 @@ select = public(toys.ops.select.select)
 shuffle = public(toys.ops.shuffle.shuffle)
 split = public(toys.ops.split.split)
 stream = public(toys.ops.stream.stream)
-subset = public(toys.ops.subset.subset)
+subset = public(toys.ops.slicing.subset)
 windows = public(toys.ops.windows.windows)
 zip = public(toys.ops.zip.zip)
 cache, files, load = public(cached), public(files_under), public(loaded)

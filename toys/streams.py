@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any
 
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, get_worker_info
 
+from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.hints import Hints
-from toys.loader.streaming import in_worker
+from toys.loader.streaming import Rows, in_worker
 from toys.ops.flow import Flow
+from toys.ops.slicing import sliced
 
 
 class Stream(IterableDataset[Any]):
     """Rows that can only be iterated. Made by :func:`toys.stream`."""
+
+    epoch = 0
+    _knows_epoch = False
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
@@ -26,11 +31,22 @@ class Stream(IterableDataset[Any]):
         """The arguments that this stream recommends to :func:`toys.batches`."""
         return MappingProxyType(self._flow.hints)
 
-    def __iter__(self) -> Iterator[Any]:
-        return self._flow.rows(in_worker(Cursor()))
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of a shuffled stream, as the Hugging Face Trainer does each epoch."""
+        self.epoch, self._knows_epoch = at_least(0, epoch, "epoch"), True
 
-    def __getitem__(self, index: Any) -> NoReturn:
-        raise TypeError("a stream can only be read forwards. Store its rows with toys.save.")
+    def __iter__(self) -> Iterator[Any]:
+        cursor = in_worker(Cursor(epoch=self.epoch), knows_epoch=self._knows_epoch)
+        self._go_past(self.epoch)
+        return Rows(self._flow, cursor, self._go_past)
+
+    def _go_past(self, epoch: int) -> None:
+        # Nobody can call set_epoch on a persistent worker's copy.
+        worker = get_worker_info()
+        self.epoch = epoch + bool(worker and isinstance(worker.dataset, IterableDataset))
+
+    def __getitem__(self, rows: slice) -> "Stream":
+        return Stream(sliced(self._flow, rows))
 
     def __repr__(self) -> str:
         return self._flow.label

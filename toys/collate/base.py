@@ -1,10 +1,12 @@
 """What toys' own collators share."""
 
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from toys.blocks import Block, Objects
+from toys.core.portable import portable
 
 CollateFn = Callable[[Any], Any]
 
@@ -19,6 +21,22 @@ class Collator:
         if type(cells) is Unread and "rows" not in vars(cells):
             return cells.load(self)
         return self.collate(Objects(cells))
+
+
+@dataclass
+class OfRows(Collator):
+    """A function of the user's. As a collator, it runs under the seed of the rows."""
+
+    function: CollateFn
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": portable(self.function)}
+
+    def collate(self, block: Block) -> Any:
+        return self.function(list(block))
+
+    def __call__(self, cells: Sequence[Any]) -> Any:
+        return super().__call__(cells) if type(cells) is Unread else self.function(cells)
 
 
 def on_block(collate_fn: CollateFn) -> Callable[[Block], Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toys.blocks import Block, Objects, table_of
-from toys.collate.base import CollateFn, Collator, check_filled, on_block
+from toys.collate.base import CollateFn, Collator, OfRows, check_filled, on_block
 from toys.collate.default import DEFAULT, stack_table
 from toys.collate.plain import Tuple
 from toys.core.align import Described, locate
@@ -117,6 +117,17 @@ def as_collator(collate_fn: Any, source: Described | None) -> CollateFn:
             f"not a {type(collate_fn).__name__}."
         )
     return collate_fn  # type: ignore[no-any-return]
+
+
+def is_users(collate_fn: Any) -> bool:
+    """Whether a ``collate_fn`` argument is, or holds, a function of the user's."""
+    inner = getattr(collate_fn, "collators", None) if isinstance(collate_fn, Collator) else None
+    parts = collate_fn if isinstance(collate_fn, Mapping) else inner
+    if parts is not None:
+        return any(map(is_users, parts.values() if isinstance(parts, Mapping) else parts))
+    if isinstance(collate_fn, InOrder):
+        return is_users(collate_fn.collator)
+    return isinstance(collate_fn, OfRows) or not isinstance(collate_fn, Collator | None)
 
 
 def by_position(collate_fn: Any, schema: Schema | None = None) -> Any:

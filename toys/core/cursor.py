@@ -1,6 +1,6 @@
 """Where a pass over the data stands."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Shard(NamedTuple):
@@ -13,24 +13,59 @@ class Shard(NamedTuple):
 WHOLE = Shard(0, 1)
 
 
+class Leg(NamedTuple):
+    """A stretch of an epoch that was run on one number of ranks, with one size of batch."""
+
+    world_size: int
+    batch_size: int | None
+    max_tokens: int | None
+    step: int = 0
+
+
 class Cursor(NamedTuple):
     """All that decides which rows come next, for a dataset and for a stream."""
 
     seed: int | None = None
     epoch: int = 0
     step: int = 0
-    """How many batches of the epoch have been delivered."""
+    """How many batches of the present leg have been delivered."""
+    earlier: tuple[Leg, ...] = ()
+    """The legs of this epoch that came before."""
     shard: Shard = WHOLE
     """This process among the ranks."""
+    is_listed: bool = False
+    """Whether the order is listed however long it is, as in a run that 0.1.0 began."""
+
+    # The rest is for streams, whose operations each pass on a changed copy.
+    position: Any = None
+    """Nested tuples of numbers, from which the stream goes on. None is its start."""
     worker: Shard = WHOLE
-    """This process among the workers of one rank. Only a stream is divided among those."""
+    """This process among the workers that divide one rank's shards."""
     batch_size: int = 0
-    """How many rows of a stream are taken at a time, or 0 if it is scanned."""
+    """How many rows are taken at a time, or 0 if they are scanned."""
+    shuffles: tuple[int, ...] = ()
+    """The seeds of the shuffles that the rows will go through."""
+    path: tuple[int, ...] = ()
+    """Tells apart several reads of one stream within an epoch."""
+    salt: int = 0
+    """Changes the order, but not the rows, of a reader that cannot know the epoch."""
+    piece: int | None = None
+    """The only one of this reader's shards that is wanted."""
 
     @property
     def is_at_start(self) -> bool:
         """Whether a stream's first row comes first."""
-        return self.seed is None and not (self.shard.rank or self.worker.rank)
+        later = self.shuffles, self.position, self.piece, self.shard.rank, self.worker.rank
+        return not any(later)
+
+    @property
+    def reading(self) -> tuple[Any, ...]:
+        """What a stream's random choices depend on."""
+        return self.seed, self.epoch, *self.shard, *self.worker, self.path, self.salt
+
+    def key(self, *place: Any) -> tuple[Any, ...] | None:
+        """What the user's code is seeded with at this place, or None without a seed."""
+        return None if self.seed is None else (*self.reading, len(self.earlier), *place)
 
     def at(self, epoch: int, step: int = 0) -> "Cursor":
-        return Cursor(self.seed, epoch, step, self.shard, self.worker, self.batch_size)
+        return Cursor(self.seed, epoch, step, (), self.shard, self.is_listed)

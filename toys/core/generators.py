@@ -1,15 +1,21 @@
 """The random generators that the user's code draws from: keeping, seeding and watching them."""
 
+import gc
 import hashlib
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+
+MOST_SEARCHED, MOST_IN_ONE = 20_000, 200
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 
@@ -33,7 +39,14 @@ def _handle(generator: Any) -> _Handle:
         return _Handle(lambda: bits.state, put, lambda seed: put(type(bits)(seed).state))
     if generator is random or isinstance(generator, random.Random):
         return _Handle(generator.getstate, generator.setstate, generator.seed)
-    return _Handle(generator.get_state, generator.set_state, generator.seed)
+    return _Handle(partial(_legacy_state, generator), generator.set_state, generator.seed)
+
+
+def _legacy_state(generator: Any) -> dict[str, Any]:
+    state: dict[str, Any] = generator.get_state(legacy=False)
+    if "key" in state["state"]:  # NumPy restores a list many times faster than an array.
+        state["state"]["key"] = state["state"]["key"].tolist()
+    return state
 
 
 class Generators:
@@ -69,6 +82,34 @@ class Generators:
         with self.kept():
             self.seed(*key)
             return function(*given)
+
+
+def held_by(owner: Any, most: int = MOST_SEARCHED) -> list[Any]:
+    """The generators that a function or a dataset holds, among the ``most`` nearest objects."""
+    found = (value for value in islice(reachable(owner), most) if isinstance(value, KINDS))
+    return [each for each in found if not isinstance(each, random.SystemRandom)]
+
+
+def _is_library(module: Any) -> bool:
+    package = str(module).partition(".")[0]
+    return package in sys.stdlib_module_names or package in ("numpy", "torch", "toys")
+
+
+def reachable(dataset: Any) -> Iterator[Any]:
+    """A dataset's attributes and the globals that its code names, and theirs; not its bulk data."""
+    found, seen = [dataset], {id(dataset)}
+    for value in islice(found, MOST_SEARCHED):
+        yield value
+        if isinstance(value, type | FunctionType) and _is_library(value.__module__):
+            inside: list[Any] = []  # From there the search would wander through the whole process.
+        elif isinstance(value, FunctionType):
+            named = map(value.__globals__.get, value.__code__.co_names)
+            inside = [value.__closure__, value.__defaults__, *named]
+        else:
+            inside = [] if isinstance(value, ModuleType) else gc.get_referents(value)
+        fresh = {id(each): each for each in inside[:MOST_IN_ONE] if id(each) not in seen}
+        seen.update(fresh)
+        found += fresh.values()
 
 
 GLOBAL_GENERATORS = random, np.random, torch.default_generator

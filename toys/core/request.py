@@ -1,6 +1,6 @@
 """What a reader is asked for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,7 +40,7 @@ class Request:
         results = self.results or [{} for _ in range(len(self.rows))]
         return Request(self.rows, self.generators, self.is_scan, results)
 
-    def once(self, code: Any, functions: Iterator[Callable[[Any], Any]]) -> Iterable[Any]:
+    def once(self, code: Any, functions: Iterator[Callable[[Any], Any]]) -> Iterator[Any]:
         """The function for each row, unless this ``code`` has a result for that row already."""
         if not self.results:
             return functions

@@ -65,6 +65,11 @@ def _copy(leaf: Any) -> Any:
     return leaf.clone() if isinstance(leaf, torch.Tensor) else leaf
 
 
+def tupled(value: Any) -> Any:
+    """A value that came back from JSON, with tuples for its lists."""
+    return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value
+
+
 def nbytes_of(value: Any) -> int:
     """Roughly the memory that a value takes."""
     kind = type(value)

@@ -31,8 +31,7 @@ class OpenStream:
         self._order = list(range(self._schema.width))
 
     def _chunks(self, shard: bool) -> Iterator[Chunk]:
-        chunks = self._flow.chunks(Cursor(shard=in_group() if shard else WHOLE))
-        return evaluated(chunks)
+        return evaluated(self._flow, Cursor(shard=in_group() if shard else WHOLE))
 
     def reorder(self, order: Sequence[int]) -> None:
         self.head, self._order = at_positions(self.head, order), [self._order[j] for j in order]
@@ -45,7 +44,7 @@ class OpenStream:
         """The rows, or this rank's, in nodes whose columns are in the head's order."""
         chunks, self._begun = self._begun, None
         for chunk, rows in in_runs(
-            self._chunks(shard) if shard or not chunks else chunks, size or 1
+            self._chunks(shard) if shard or not chunks else chunks, size or 1, Cursor()
         ):
             node = take(chunk.node.replace(first_schema=self._first.describe), rows)
             schema = node.schema if node.schema.known else schema_of(node.row(0))

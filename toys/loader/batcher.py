@@ -3,19 +3,24 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Sampler
 
-from toys.core.checks import at_least
-from toys.core.cursor import WHOLE, Cursor, Shard
-from toys.core.selections import Index
+from toys.core.cursor import Cursor, Shard
+from toys.core.selections import Selection, as_index, lookup, offsets_of, runs
 from toys.loader import frameworks
+from toys.loader.cuts import Cuts, count_steps
 from toys.loader.order import Order
-from toys.loader.passes import Pass
-from toys.loader.ranks import Agreement, count_steps, current, deal
-from toys.loader.reading import Ticket
+from toys.loader.passes import FINISHED, Bookmark, Pass, Run
+from toys.loader.ranks import current
+from toys.loader.reading import Keyed
+from toys.loader.states import cursor_in, state_of
+
+CHUNK_ROWS = 2**13
+"""About how many rows of an order are worked out at a time."""
 
 
 class SeededSampler(Sampler[int]):
@@ -25,12 +30,12 @@ class SeededSampler(Sampler[int]):
         self.order = order
 
     def set_epoch(self, epoch: int) -> None:
-        bookmark = self.order.bookmark
-        (bookmark.catch_up if bookmark.is_restored else bookmark.set_epoch)(epoch)
+        self.order.bookmark.follow(epoch)
 
     def __iter__(self) -> Iterator[int]:
-        cursor = self.order.bookmark.upcoming
-        yield from self.order.seeded(cursor.seed or 0, cursor.epoch)[0].tolist()
+        rows, cuts = self.order.seeded(self.order.bookmark.upcoming)
+        for start in range(0, cuts.rows, CHUNK_ROWS):
+            yield from as_index(rows[start : min(start + CHUNK_ROWS, cuts.rows)]).tolist()
 
     def __len__(self) -> int:
         return len(self.order)
@@ -66,25 +71,38 @@ class Batcher(Sampler[list[int]]):
         return map(_as_list, self.jobs())
 
     def jobs(self) -> Iterator[Any]:
-        """An epoch's batches, as index arrays or as lists of tickets."""
+        """An epoch's batches, as arrays of row numbers, perhaps with their keys."""
         if injected := self.injected:
-            yield from self.jobs_from(Cursor(injected.seed, injected.epoch, shard=self.shard))
+            yield from self.jobs_from(Cursor(injected.seed, injected.epoch, shard=self.shard))[0]
         else:
-            rows, offsets = self.order.arranged(self.order.rows_of(self.sampler))
-            yield from _slices(rows, offsets[:-1], offsets[1:])
+            rows, cuts = self.order.arranged(self.order.rows_of(self.sampler))
+            yield from self._jobs(rows, cuts, range(len(cuts)), Cursor())
 
-    def jobs_from(self, cursor: Cursor) -> Iterator[Any]:
-        seed, epoch = cursor.seed or 0, cursor.epoch
-        rows, offsets = self.order.seeded(seed, epoch)
-        starts, ends = (
-            a[cursor.step :] for a in deal(offsets, cursor.shard, drop_last=self.drop_last)
-        )
-        if not self.order.augmented:
-            return _slices(rows, starts, ends)
-        return (
-            [Ticket.of(rows.item(place), seed, epoch, place) for place in range(a, b)]
-            for a, b in zip(starts.tolist(), ends.tolist(), strict=True)
-        )
+    def jobs_from(self, cursor: Cursor) -> tuple[Iterator[Any], int]:
+        """This rank's batches from the cursor on, and how many they are."""
+        rows, cuts = self.order.remaining(cursor)
+        batches = range(cursor.shard.rank, len(cuts), cursor.shard.world)[cursor.step :]
+        return self._jobs(rows, cuts, batches, cursor), len(batches)
+
+    def _jobs(self, rows: Selection, cuts: Cuts, batches: range, cursor: Cursor) -> Iterator[Any]:
+        def chunk(first: int) -> Iterator[Any]:
+            numbers = as_index(batches[first : first + count])
+            starts = places = cuts.starts(numbers)
+            ends, listed = cuts.starts(numbers + 1), rows
+            if not isinstance(rows, np.ndarray):
+                listed, offsets = (
+                    lookup(rows, runs(starts, ends - starts)),
+                    offsets_of(ends - starts),
+                )
+                starts, ends = offsets[:-1], offsets[1:]
+            jobs: Any = map(listed.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+            if not self.order.is_keyed:
+                return jobs
+            key, seeds = (cursor.seed, cursor.epoch), self.order.seeds_code
+            return (Keyed(a, (*key, b), seeds) for a, b in zip(jobs, places.tolist(), strict=True))
+
+        count = max(CHUNK_ROWS * len(cuts) // max(cuts.rows, 1), 1)
+        return chain.from_iterable(map(chunk, range(0, len(batches), count)))
 
     def __len__(self) -> int:
         drawn = len(self.order if self.injected else self.sampler)
@@ -98,47 +116,56 @@ class Batcher(Sampler[list[int]]):
         if order.seed is None and not self.injected:
             raise TypeError("with max_tokens and a sampler, only a loader with seed= has a length.")
         seed = self.injected.seed if order.seed is None else order.seed
-        rows, offsets = order.seeded(seed, order.bookmark.upcoming.epoch)
-        return len(offsets) - 1, len(rows)
+        _, cuts = order.seeded(order.bookmark.upcoming._replace(seed=seed))
+        return len(cuts), cuts.rows
 
     @cached_property
     def _count_of_any_order(self) -> tuple[int, int]:
-        rows, offsets = self.order.arranged(np.arange(len(self.order.dataset)))
-        return len(offsets) - 1, len(rows)
+        _, cuts = self.order.arranged(range(len(self.order.dataset)))
+        return len(cuts), cuts.rows
 
 
 class SeededBatcher(Batcher):
     """A batcher whose every epoch is a function of the seed, so that it can be resumed."""
 
+    @property
+    def bookmark(self) -> Bookmark:
+        return self.order.bookmark
+
     def __iter__(self) -> Iterator[list[int]]:
-        lists = self.run(lambda cursor: map(_as_list, self.jobs_from(cursor)))
-        self.order.bookmark.is_lent = True
+        lists = self.run(lambda jobs, _: map(_as_list, jobs))
+        self.bookmark.is_lent = True
         return frameworks.Resumable(lists)
 
-    def run(self, begin: Callable[[Cursor], Iterator[Any]]) -> Pass:
-        """A pass over ``begin(cursor)``, whose items the bookmark counts."""
-        bookmark, shard = self.order.bookmark, self.shard
-        in_group = shard != WHOLE and self.order.shard is True and not bookmark.is_alone
-        agreement = Agreement(str(self.order.identity(shard.world))) if in_group else None
-        bookmark.is_lent = False
-        return Pass(bookmark, begin, len(self), shard, agreement, self.injected)
+    def run(self, read: Callable[[Iterator[Any], Cursor], Iterator[Any]]) -> Pass:
+        """A pass over ``read(jobs, cursor)``, whose items the bookmark counts."""
+
+        def begin(cursor: Cursor) -> tuple[Iterator[Any], int]:
+            jobs, count = self.jobs_from(cursor)
+            return read(jobs, cursor), count
+
+        order, self.bookmark.is_lent = self.order, False
+        name = f"{len(order)} rows by {order.batch_size}"
+        run = Run(self.bookmark, self.shard, order.varies, name, self.injected)
+        return Pass(run, begin, self.__len__)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.bookmark.follow(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        cursor = self.order.bookmark.delivered
-        return {**self.order.identity(self.shard.world), "epoch": cursor.epoch, "step": cursor.step}
+        leg = self.order.leg(self.shard.world)
+        return state_of(self.bookmark.delivered, self.order.identity(), leg)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        own = self.order.identity(self.shard.world)
-        if not isinstance(state, dict) or not {*own, "epoch", "step"} <= state.keys():
-            raise ValueError("this is not the state_dict() of a seeded toys loader.")
-        if different := [name for name in own if state[name] != own[name]]:
-            theirs, ours = (", ".join(f"{n}={d[n]}" for n in different) for d in (state, own))
-            raise ValueError(
-                f"this state is from a loader with {theirs}, but this one has {ours}. "
-                "Build the loader as it was, or start an epoch with set_epoch."
-            )
-        self.order.bookmark.go_to(*(at_least(0, state[name], name) for name in ("epoch", "step")))
-        self.order.bookmark.is_restored = True
+        order, own = self.order, self.bookmark.upcoming._replace(shard=self.shard)
+        cursor = cursor_in(state, order.identity(), order.leg(own.shard.world), own)
+        if cursor.earlier and cursor.step != FINISHED:
+            try:
+                order.remaining(cursor)
+            except ValueError as error:
+                error.add_note(f"To skip them, call set_epoch({cursor.epoch + 1}) instead.")
+                raise
+        self.bookmark.restore(cursor)
 
 
 def batcher(order: Order, sampler: Any) -> Batcher:
@@ -146,10 +173,5 @@ def batcher(order: Order, sampler: Any) -> Batcher:
     return kind(sampler, None if order.max_tokens else order.batch_size, order.drop_last)
 
 
-def _slices(rows: Index, starts: Index, ends: Index) -> Iterator[Index]:
-    return map(rows.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-
-
 def _as_list(job: Any) -> list[int]:
-    rows: list[int] = job if isinstance(job, list) else job.tolist()
-    return rows
+    return job.tolist()  # type: ignore[no-any-return]

@@ -8,19 +8,22 @@ import torch
 from torch.utils.data import IterableDataset, default_convert
 
 from toys.blocks import Dense
-from toys.collate.base import Collator
+from toys.collate.base import Collator, OfRows
 from toys.collate.by_column import as_collator
 from toys.collate.default import AS_TORCH
 from toys.collate.plain import Tuple
 from toys.core.checks import at_least
 from toys.core.hints import TORCH_ARGUMENTS, hints_of, resolve
+from toys.core.randomness import as_seed
 from toys.loader.batcher import SeededBatcher
 from toys.loader.devices import ToDevice
 from toys.loader.feed import Feed
 from toys.loader.loader import Loader, SeededLoader
-from toys.loader.options import OPTIONS, with_batcher
+from toys.loader.options import OPTIONS, check_conflicts, check_one_order, with_batcher
 from toys.loader.order import check_lengths
-from toys.loader.streaming import StreamFeed, forwards_only
+from toys.loader.ranks import as_shard
+from toys.loader.stream_loader import SeededStreamLoader, StreamLoader
+from toys.loader.streaming import StreamFeed
 from toys.node import Node
 from toys.ops.flow import flow_of
 from toys.samplers import LengthSampler
@@ -36,24 +39,60 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
         if arguments.get(name) is None or arguments[name] is False:
             arguments.pop(name, None)
     if isinstance(ds, IterableDataset):
-        ds = forwards_only(ds, arguments)
+        ds = _forwards_only(ds, arguments)
     _check_source(ds, node, arguments)
 
-    is_seeded = "seed" in arguments or "shard" in arguments
-    augmented = is_seeded and node is not None and node.augmented
+    is_seeded = "seed" in arguments
     if not arguments.keys().isdisjoint(OPTIONS):
-        arguments = with_batcher(ds, arguments, augmented=augmented)
-    collate_fn = arguments["collate_fn"] = _collate_fn(ds, flow.head() if flow else node, arguments)
+        arguments = with_batcher(ds, node, arguments)
+    collate_fn = _collate_fn(ds, flow.head() if flow else node, arguments)
+    if is_seeded and not isinstance(collate_fn, Collator):
+        collate_fn = OfRows(collate_fn)
+    arguments["collate_fn"] = collate_fn
     if (device := arguments.pop("device", None)) is not None:
         arguments["collate_fn"] = ToDevice(collate_fn, torch.device(device))
     elif "pin_memory" not in arguments and torch.cuda.is_available():
         blocks = [each.in_memory() for each in node.walk()] if node else []
         arrays = [block.data for block in blocks if isinstance(block, Dense)]
         arguments["pin_memory"] = all(getattr(array, "is_cpu", True) for array in arrays)
-    if node and (augmented or (hasattr(ds, "__toys_node__") and isinstance(collate_fn, Collator))):
+    has_epochs = isinstance(arguments.get("batch_sampler"), SeededBatcher)
+    is_gathered = hasattr(ds, "__toys_node__") and isinstance(collate_fn, Collator)
+    if node and (is_gathered or (has_epochs and node.takes_generators)):
         ds = Feed(ds, node, collate_fn)
-    kind = SeededLoader if isinstance(arguments.get("batch_sampler"), SeededBatcher) else Loader
-    return kind(ds, **arguments)
+    if flow:
+        return (StreamLoader if ds.seed is None else SeededStreamLoader)(ds, **arguments)
+    return (SeededLoader if has_epochs else Loader)(ds, **arguments)
+
+
+def _forwards_only(dataset: IterableDataset[Any], arguments: dict[str, Any]) -> Any:
+    """The dataset to load, which takes its options out of the arguments, or refuses them."""
+    flow = flow_of(dataset)
+    for name in (
+        ("threads", "shuffle", "sampler", "batch_sampler") if flow else ("threads", *OPTIONS)
+    ):
+        value = arguments.get(name)
+        if value is not None and value is not False and (name, value) != ("threads", 0):
+            first = "Use toys.shuffle(stream, buffer=n), or store" if name == "shuffle" else "Store"
+            first = "Make it a toys.stream, or store" if name in OPTIONS else first
+            raise ValueError(
+                f"{name}= needs random access, but this {'stream' if flow else 'dataset'} can "
+                f"only be read forwards. {first} its rows with toys.save."
+            )
+    if not flow:
+        return dataset
+    if arguments.keys() & {"bucket", "max_tokens"}:
+        check_conflicts(arguments)
+    seed, shard, bucket, most = (arguments.pop(name, None) for name in OPTIONS)
+    if seed is not None:
+        seed = as_seed(seed)
+        check_one_order(arguments)
+    size, most = (
+        arguments.get("batch_size", None if most else 1),
+        most and at_least(1, most, "max_tokens"),
+    )
+    arguments["batch_size"] = size or (1 if most else size)
+    buckets = None if bucket is None else (bucket, arguments.get("collate_fn"))
+    return StreamFeed(dataset, flow, seed, as_shard(shard), buckets, size, most)
 
 
 def _by_keyword(positional: tuple[Any, ...], arguments: dict[str, Any]) -> dict[str, Any]:

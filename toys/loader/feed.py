@@ -10,18 +10,25 @@ import numpy as np
 import torch.utils.data
 from torch.utils.data import Subset, TensorDataset
 
-from toys.collate.base import CollateFn, Collator, Unread
+from toys.collate.base import CollateFn, Collator, OfRows, Unread
 from toys.loader.reading import Batches
 from toys.node import Node
 from toys.node.scan import each_row
 from toys.sources import adapt, recognise
 
 
-def gathering(dataset: Any, collate_fn: CollateFn) -> Any:
-    """What a stock loader needs in place of a dataset in order to gather from it."""
-    node = None if type(dataset) is Feed else recognise(dataset)
-    is_gathered = node and not node.foreign and isinstance(collate_fn, Collator)
-    return Feed(dataset, node, collate_fn) if node and is_gathered else dataset
+def gathering(dataset: Any, collate_fn: CollateFn, *, is_keyed: bool) -> Any:
+    """What a stock loader needs in place of a dataset in order to gather from it, or to seed it."""
+    if type(dataset) is Feed or not isinstance(collate_fn, Collator):
+        return dataset
+    node = adapt(dataset) if is_keyed else recognise(dataset)
+    return Feed(dataset, node, collate_fn) if node and (is_keyed or not node.foreign) else dataset
+
+
+def gatherable(dataset: Any, node: Node | None) -> Node | None:
+    """The node to gather from, or None for a dataset that is best read as torch reads it."""
+    is_own = hasattr(dataset.source if type(dataset) is Feed else dataset, "__toys_node__")
+    return None if node and node.foreign and not (is_own or node.takes_generators) else node
 
 
 def _parts(dataset: Any) -> list[Any]:
@@ -49,7 +56,7 @@ class Feed(torch.utils.data.Dataset[Any]):
     def __init__(self, source: Any, node: Node, collate_fn: CollateFn) -> None:
         # torch's collate needs a real list of bare tensors or strings.
         is_numbers = type(source) is np.ndarray and source.dtype.kind in "biufc"
-        is_lazy = is_numbers or node.schema.container in (tuple, dict)
+        is_lazy = is_numbers or node.schema.container in (tuple, dict) or type(collate_fn) is OfRows
         collate_fn = collate_fn if is_lazy and isinstance(collate_fn, Collator) else list
         vars(self).update(source=source, _collate_fn=collate_fn)
         self._hold(node)
@@ -94,13 +101,14 @@ class Feed(torch.utils.data.Dataset[Any]):
 
     def _load(self, keys: Any, collate_fn: CollateFn) -> Any:
         is_own = collate_fn is self._collate_fn
-        return (self._batches if is_own else Batches(self.source, self._plan, collate_fn)).of_keys(
-            keys
-        )
+        return (self._batches if is_own else self._batches_for(collate_fn)).of_keys(keys)
+
+    def _batches_for(self, collate_fn: CollateFn) -> Batches:
+        return Batches(self.source, gatherable(self.source, self._plan), collate_fn)
 
     @cached_property
     def _batches(self) -> Batches:
-        return Batches(self.source, self._plan, self._collate_fn)
+        return self._batches_for(self._collate_fn)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_batches"}

@@ -3,7 +3,7 @@
 import sys
 from typing import Any, TypeVar
 
-from torch.utils.data import DataLoader, DistributedSampler, get_worker_info
+from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, get_worker_info
 
 T = TypeVar("T")
 
@@ -20,7 +20,8 @@ def show_sampling(loader: DataLoader[Any]) -> None:
     """Set the attributes from which Lightning learns how a loader's batch sampler works."""
     own: Any = loader.batch_sampler
     vars(loader).update(batch_size=own.batch_size, drop_last=own.drop_last)
-    if isinstance(own.sampler, DistributedSampler):  # Or else it would add another.
+    # Or else it would add another DistributedSampler, or one that does not shuffle.
+    if isinstance(own.sampler, DistributedSampler | RandomSampler):
         vars(loader).update(sampler=own.sampler)
 
 

@@ -14,14 +14,13 @@ from toys.core.randomness import draw_seed, generator_for
 from toys.loader import frameworks
 from toys.loader.batcher import Batcher, SeededBatcher
 from toys.loader.devices import ToDevice, can_pin, delivered, pinned
-from toys.loader.feed import Feed, gathering
-from toys.loader.reading import Batches
+from toys.loader.feed import Feed, gatherable, gathering
+from toys.loader.order import Order
+from toys.loader.passes import Bookmark
+from toys.loader.reading import Batches, may_draw
 from toys.loader.stock_order import stock_order
-from toys.loader.streaming import StreamBatches, StreamFeed
-from toys.loader.threads import on_threads
-from toys.loader.transport import Parcel
-from toys.loader.workers import Start, Workers, same, settings
-from toys.node import Node
+from toys.loader.threads import Threads
+from toys.loader.workers import Workers, same, settings
 from toys.sources import recognise
 
 T = TypeVar("T")
@@ -55,7 +54,9 @@ class Loader(DataLoader[Any]):
     def dataset(self) -> Any:
         """The user's own object, except for a framework that is about to drop this class."""
         own = vars(self)["dataset"]
-        return gathering(own, self._collator) if frameworks.accelerate_is_asking() else own
+        if not frameworks.accelerate_is_asking():
+            return own
+        return gathering(own, self._collator, is_keyed=bool(self._order and self._order.is_keyed))
 
     @dataset.setter
     def dataset(self, own: Any) -> None:
@@ -79,24 +80,36 @@ class Loader(DataLoader[Any]):
     def _collator(self) -> Any:
         return self.collate_fn.collate_fn if type(self.collate_fn) is ToDevice else self.collate_fn
 
-    def _seeded(self, cursor: Cursor) -> Iterator[Any]:
-        own: Any = self.batch_sampler
-        rng = generator_for("workers", own.order.seed, cursor.epoch, cursor.shard.rank)
-        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        return self._batches(generator, own.jobs_from(cursor))
+    @property
+    def _order(self) -> Order | None:
+        return self.batch_sampler.order if isinstance(self.batch_sampler, Batcher) else None
+
+    def _seeded(self, jobs: Iterator[Any], cursor: Cursor) -> Iterator[Any]:
+        order: Any = self._order
+        if order.bookmark.running:  # Restarting persistent workers would end that other pass.
+            self._workers = None
+        # Code that is not seeded draws in workers as it would under torch, but apart on each rank.
+        is_free = self.num_workers and not order.seeds_code and self._may_draw()
+        rng = generator_for("workers", cursor.reading, draw_seed() if is_free else None)
+        return self._batches(torch.Generator().manual_seed(int(rng.integers(2**63))), jobs)
+
+    def _may_draw(self) -> bool:
+        return may_draw(recognise(self.dataset), self._collator)
 
     def _batches(self, generator: Any, jobs: Iterator[Any] | None = None) -> Epoch:
-        read, start = self._work(Batches(self.dataset, _gatherable(self.dataset), self._collator))
+        source = self.dataset.source if type(self.dataset) is Feed else self.dataset
+        node = gatherable(source, recognise(self.dataset))
+        read, start = self._work(Batches(source, node, self._collator))
         if jobs is not None:
             start = partial(_given, jobs)
+        threads = Threads(self.threads, self.timeout, bool(self._order and self._order.seeds_code))
         if self.num_workers:
-            source = self.dataset.source if type(self.dataset) is Feed else self.dataset
-            workers = self._kept(Workers(self, read, self.threads, source))
+            workers = self._kept(Workers(self, read, threads, source))
             return self._finished(workers.run(start, generator))
         if self.pin_memory and can_pin():
             read = partial(_pinning, read)
         if self.threads:
-            epoch = self._finished(on_threads(read, start, self.threads))
+            epoch = self._finished(threads.ahead(read, start))
         else:
             epoch = self._finished(start(), read)
         draw_seed(generator)  # torch draws a seed for its workers even when it has none.
@@ -110,32 +123,20 @@ class Loader(DataLoader[Any]):
         if own is None:
             return batches.of_key, partial(_given, self.sampler)
         if isinstance(own, Batcher):
-            return batches.of_keys if own.order.augmented else of_rows, lambda *_: own.jobs()
+            of_job = partial(batches.of_job, seeding=not self.threads)
+            return of_job if own.order.is_keyed else of_rows, lambda *_: own.jobs()
         if order := stock_order(own, batches.node):
             return of_rows, order
         return batches.of_keys, partial(_given, own)
 
     def _from_iterable(self) -> Any:
-        rows, size, options = self.dataset, self.batch_size, settings(self)
+        if self.device is None and not self.pin_memory:
+            return super().__iter__()
+        options = settings(self)
         pin = pinned if options["pin_memory"] else None
-        if type(rows) is not StreamFeed:
-            if self.device is None and not self.pin_memory:
-                return super().__iter__()
-            options |= {
-                "collate_fn": self._collator,
-                "drop_last": self.drop_last,
-                "pin_memory": False,
-            }
-            return self._finished(iter(self._kept(DataLoader(rows, size, **options))), pin)
-        rows.set_epoch(rows.bookmark.upcoming.epoch)  # Workers then go by this count.
-        batches = StreamBatches(rows, size, self.drop_last, self._collator)
-        if not self.num_workers:
-            draw_seed(self.generator)
-            return self._finished(iter(batches), pin)
-        options |= {"collate_fn": same, "worker_init_fn": Start(rows, self.worker_init_fn)}
-        parcels = iter(self._kept(DataLoader(batches, None, **options)))
-        rows.begin()  # Each worker has begun the pass on a copy.
-        return self._finished(parcels, Parcel.open)
+        options |= {"collate_fn": self._collator, "drop_last": self.drop_last, "pin_memory": False}
+        stock = self._kept(DataLoader(self.dataset, self.batch_size, **options))
+        return self._finished(iter(stock), pin)
 
     def _kept(self, workers: T) -> T:
         """These workers, or with ``persistent_workers`` those of the first epoch."""
@@ -155,33 +156,24 @@ class SeededLoader(Loader):
     """The loader that ``seed=`` or ``shard=`` gives: its epochs can be chosen and resumed."""
 
     @property
-    def _batcher(self) -> SeededBatcher:
-        return frameworks.unwrapped(self.batch_sampler)  # type: ignore[no-any-return]
+    def _bookmark(self) -> Bookmark:
+        return frameworks.unwrapped(self.batch_sampler).bookmark  # type: ignore[no-any-return]
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next epoch. Epochs advance by themselves, so this is never needed."""
-        self._batcher.order.bookmark.set_epoch(at_least(0, epoch, "epoch"))
+        """Choose the next epoch. Epochs also advance by themselves, with each pass."""
+        self._bookmark.set_epoch(at_least(0, epoch, "epoch"))
 
     def state_dict(self) -> dict[str, Any]:
-        """A few plain values that say how many batches have been delivered."""
-        bookmark = self._batcher.order.bookmark
-        if bookmark.is_lent and bookmark.delivered.step:
-            raise RuntimeError(
-                "a loader that was rebuilt from this one is in mid-epoch, and only it knows how "
-                "many batches it has delivered. Under Accelerate, resume with set_epoch and "
-                "skip_first_batches."
-            )
-        return self._batcher.state_dict()
+        """A few plain values that say which rows have been delivered."""
+        self._bookmark.check_known()
+        return frameworks.unwrapped(self.batch_sampler).state_dict()  # type: ignore[no-any-return]
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Have the next pass go on from there, without reading the rows before."""
-        self._batcher.load_state_dict(state)
+        """Have the next pass go on from there, without reading the rows before.
 
-
-def _gatherable(dataset: Any) -> Node | None:
-    """The node to gather from, or None for a dataset that is best read as torch reads it."""
-    node = recognise(dataset)
-    return None if node and node.foreign and not hasattr(dataset, "__toys_node__") else node
+        The state may be from any rank, any number of ranks and any batch size.
+        """
+        frameworks.unwrapped(self.batch_sampler).load_state_dict(state)
 
 
 def _given(jobs: Any, *_: Any) -> Iterator[Any]:

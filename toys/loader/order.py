@@ -2,22 +2,25 @@
 
 import zlib
 from collections.abc import Sized
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from toys.core.cursor import Shard
+from toys.core.cursor import Cursor, Leg, Shard
+from toys.core.limits import MOST_LISTED_ROWS, MOST_SEEDED_ROWS
 from toys.core.randomness import generator_for
-from toys.core.selections import Index, offsets_of
+from toys.core.selections import Index, Selection, as_index, offsets_of, random_order
+from toys.loader.buckets import bucketed
+from toys.loader.cuts import Cuts
 from toys.loader.passes import Bookmark
 from toys.loader.reading import as_positions
 from toys.loader.reseeding import run_seeded
-from toys.samplers import LengthSampler, SortedBucketSampler, TokenBudgetSampler
+from toys.samplers import LengthSampler
 
-Arrangement = tuple[Index, Index]
-"""An epoch's row numbers in order, and the boundaries of the batches among them."""
+Arrangement = tuple[Selection, Cuts]
+"""An epoch's row numbers in order, and its batches among them. Dropped rows come last."""
 
 
 @dataclass(frozen=True)
@@ -33,31 +36,62 @@ class Order:
     lengths: Index | None
     max_tokens: int | None
     shard: Shard | bool
-    augmented: bool
-    """Whether rows must carry the keys of their random generators."""
     bookmark: Bookmark
+    is_keyed: bool
+    """Whether rows must carry their places, from which their random numbers come."""
+    seeds_code: bool
+    """Whether the global generators are seeded for each batch."""
 
     @property
     def seed(self) -> int | None:
         return self.bookmark.upcoming.seed
 
+    @property
+    def varies(self) -> bool:
+        """Whether epochs may differ in their order."""
+        return self.shuffle or self.sampler is not None or self.batch_sampler is not None
+
     def __len__(self) -> int:
         """How many rows an epoch draws."""
         return len(self.dataset if self.sampler is None else self.sampler)
 
-    def seeded(self, seed: int, epoch: int) -> Arrangement:
+    def leg(self, world: int) -> Leg:
+        return Leg(world, self.batch_size, self.max_tokens)
+
+    def remaining(self, cursor: Cursor) -> Arrangement:
+        """The batches of the cursor's own leg, in which the ranks take turns.
+
+        Since they do, whatever has been delivered comes before all that has not.
+        """
+        legs = [*cursor.earlier, self.leg(cursor.shard.world)]
+        orders = [
+            replace(self, batch_size=leg.batch_size, max_tokens=leg.max_tokens) for leg in legs
+        ]
+        rows, cuts = orders[0].seeded(cursor)
+        for (done, leg), order in zip(pairwise(legs), orders[1:], strict=True):
+            dealt = cuts.for_ranks(done.world_size, drop_last=self.drop_last)
+            place = int(dealt.starts(min(done.step * done.world_size, len(dealt))))
+            is_alike = (done.batch_size, done.max_tokens) == (leg.batch_size, leg.max_tokens)
+            if self.batch_sampler is not None or (is_alike and self.lengths is not None):
+                cuts = cuts.after(place)
+            else:
+                rows, cuts = order.arranged(rows, place)
+        return rows, cuts.for_ranks(cursor.shard.world, drop_last=self.drop_last)
+
+    def seeded(self, cursor: Cursor) -> Arrangement:
         """The epoch that a seed gives, whatever state the global generators are in."""
-        rng = generator_for("epoch", seed, epoch)
-        own = self.batch_sampler
+        rng, own = generator_for("epoch", cursor.seed or 0, cursor.epoch), self.batch_sampler
         if isinstance(own, LengthSampler):
-            return own.arrange(rng if own.shuffle else None)
+            rows, offsets = own.arrange(rng if own.shuffle else None)
+            return rows, Cuts(offsets)
         if own is not None:
-            batches = run_seeded(own, rng, epoch)
-            return self.rows_of(chain(*batches)), offsets_of(list(map(len, batches)))
+            batches = run_seeded(own, rng, cursor.epoch)
+            return self.rows_of(chain(*batches)), Cuts(offsets_of(list(map(len, batches))))
         if self.sampler is not None:
-            return self.arranged(self.rows_of(run_seeded(self.sampler, rng, epoch)))
-        length = len(self.dataset)
-        return self.arranged(rng.permutation(length) if self.shuffle else np.arange(length))
+            return self.arranged(self.rows_of(run_seeded(self.sampler, rng, cursor.epoch)))
+        length, is_listed = len(self.dataset), cursor.is_listed or self.lengths is not None
+        most = MOST_LISTED_ROWS if is_listed else MOST_SEEDED_ROWS
+        return self.arranged(random_order(length, rng, most) if self.shuffle else range(length))
 
     def rows_of(self, keys: Any) -> Index:
         keys = list(keys)
@@ -68,24 +102,24 @@ class Order:
             )
         return rows
 
-    def arranged(self, rows: Index) -> Arrangement:
-        """Cut rows into batches. Buckets are shuffled if the rows are, as a function of them."""
-        size = self.batch_size or max(len(rows), 1)
-        if self.lengths is None or self.max_tokens is None:
-            rows = rows[: len(rows) - len(rows) % size] if self.drop_last else rows
-        if self.lengths is None:
-            return rows, np.append(np.arange(0, len(rows), size), len(rows))
+    def arranged(self, rows: Selection, start: int = 0) -> Arrangement:
+        """Cut the rows from ``start`` on into batches. An array of them may be sorted in place.
 
+        Buckets are shuffled if the rows are, as a function of them.
+        """
+        size = self.batch_size or max(len(rows), 1)
+        cuts = Cuts.every(size, start, len(rows), drop_last=self.drop_last and not self.max_tokens)
+        if self.lengths is None:
+            return rows, cuts
         check_lengths(self.lengths, self.dataset)
-        in_order = (rows[1:] >= rows[:-1]).all()
-        rng = None if in_order else generator_for("buckets", zlib.crc32(rows.astype("<i8").data))
-        if self.max_tokens is None:
-            places, offsets = SortedBucketSampler(self.lengths[rows], size).arrange(rng)
-            return rows[places], offsets
-        places, offsets = TokenBudgetSampler(self.lengths[rows], self.max_tokens).arrange(rng)
-        starts = np.repeat(offsets[:-1], np.diff(offsets))
-        capped = np.flatnonzero((np.arange(len(rows)) - starts) % size == 0)
-        return rows[places], np.append(capped, len(rows))
+        rows = as_index(rows)
+        own = rows[start : start + cuts.rows]
+        in_order = (own[1:] >= own[:-1]).all()
+        checksum = zlib.crc32(own.astype("<i8", copy=False).data)
+        rng = None if in_order else generator_for("buckets", checksum)
+        places, offsets = bucketed(self.lengths[own], self.batch_size, self.max_tokens, rng)
+        own[:] = own[places]
+        return rows, Cuts(offsets + start)
 
     def count(self, rows: int) -> tuple[int, int] | None:
         """How many batches and rows an epoch drawn as ``rows`` rows has, if that alone decides."""
@@ -94,17 +128,16 @@ class Order:
         rows -= rows % self.batch_size if self.drop_last else 0
         return -(-rows // self.batch_size), rows
 
-    def identity(self, world: int) -> dict[str, Any]:
-        """What must be the same in two loaders for an epoch and a step to mean the same."""
+    def identity(self) -> dict[str, Any]:
+        """What must be the same in two loaders for one to go on where the other stopped."""
         own = self.sampler if self.batch_sampler is None else self.batch_sampler
         lengths = getattr(own, "lengths", None) if self.lengths is None else self.lengths
-        same = "seed", "batch_size", "max_tokens", "shuffle", "drop_last"
+        is_measured = isinstance(lengths, np.ndarray)
         return {
             "length": len(self.dataset),
-            **{name: getattr(self, name) for name in same},
-            "world_size": world,
+            **{name: getattr(self, name) for name in ("seed", "shuffle", "drop_last")},
             "sampler": None if own is None else f"{type(own).__name__} of {len(own)}",
-            "lengths": zlib.crc32(lengths.tobytes()) if isinstance(lengths, np.ndarray) else None,
+            "lengths": zlib.crc32(np.asarray(lengths, "<i8", "C").data) if is_measured else None,
         }
 
 

@@ -184,12 +184,11 @@ def _untouched(loader: DataLoader[Any]) -> Iterator[DataLoader[Any]]:
     generators = [getattr(holder, "generator", None) for holder in (loader, *holders)]
     draws = [(g, g.get_state()) for g in generators if isinstance(g, torch.Generator)]
     try:
-        if isinstance(own, Batcher):
-            own.order.bookmark.is_alone = True
         with generators_kept():
             yield twin
     finally:
         for namespace, state in states:
+            namespace.clear()
             namespace.update(state)
         for generator, drawn in draws:
             generator.set_state(drawn)

@@ -1,21 +1,14 @@
-"""Which rank this is, which batches it gets, and how the ranks agree on the epoch."""
+"""Which rank this is, and whether the ranks are in the same epoch."""
 
-import time
-import uuid
-from collections import Counter
+import os
 from contextlib import suppress
 from typing import Any, ClassVar
 
-import numpy as np
 import torch.distributed as dist
 
 from toys.core.checks import at_least
 from toys.core.cursor import WHOLE, Cursor, Shard
-from toys.core.selections import Index
 from toys.loader.frameworks import accelerate_is_sharding
-
-PATIENCE = 5.0
-"""Seconds that a rank waits for rank 0 to start an epoch, before it trusts its own count."""
 
 
 def as_shard(shard: Any) -> Shard | bool:
@@ -46,72 +39,58 @@ def in_group() -> Shard:
     return Shard(dist.get_rank(), dist.get_world_size())
 
 
-def count_steps(batches: int, rows: int, world: int, *, drop_last: bool) -> int:
-    """How many steps each rank takes."""
-    steps = batches // world if drop_last else -(-batches // world)
-    if rows < steps * world:
-        raise ValueError(
-            f"{rows} rows cannot give each of {world} ranks {steps} batch(es) with none empty and "
-            "no row repeated. Use a larger batch size or fewer ranks, or pass drop_last=True."
-        )
-    return steps
-
-
-def deal(offsets: Index, shard: Shard, *, drop_last: bool) -> tuple[Index, Index]:
-    """The starts and ends of one rank's batches. The largest are halved until all get as many."""
-    count = len(offsets) - 1
-    wanted = count_steps(count, offsets.item(-1), shard.world, drop_last=drop_last) * shard.world
-    while len(offsets) - 1 < wanted:
-        sizes = np.diff(offsets)
-        largest = sizes.argsort(kind="stable")[::-1][: wanted - len(sizes)]
-        largest = largest[sizes[largest] > 1]
-        offsets = np.sort(np.append(offsets, offsets[largest] + (sizes[largest] + 1) // 2))
-    own = slice(shard.rank, wanted, shard.world)
-    return offsets[:-1][own], offsets[1:][own]
+def count_collectives() -> int | None:
+    """How often the ranks have waited for each other, if the process group keeps count."""
+    try:
+        return int(dist.group.WORLD._get_sequence_number_for_group())  # type: ignore[union-attr]
+    except (AttributeError, RuntimeError):
+        return None
 
 
 class Agreement:
-    """Has the ranks of the process group start a pass where rank 0 starts it.
+    """Refuses a pass that another rank began elsewhere. It never waits for that rank.
 
-    Rank 0 posts each pass in the group's store, and withdraws one that it abandons. A collective
-    would hang when only one rank looks at a few batches.
+    One rank may run a pass alone, so passes cannot be matched by counting them. But those of two
+    ranks belong together if the same collective, such as a step of DDP, comes before or within
+    both. The first to get there notes its start under that collective's number.
     """
 
-    _completed: ClassVar[Counter[str]] = Counter()
+    is_due = False
+    """Whether the start is yet to be compared under the collective that came before it."""
 
-    def __init__(self, loader: str) -> None:
-        self.loader, self.key = loader, f"toys/{loader}/{self._completed[loader]}"
-        self.posted = self.seen = ""
-        self.store = dist.distributed_c10d._get_default_store()  # torch 2.6 has no public way.
+    _noted: ClassVar[dict[str, list[str]]] = {}
+    """The starts under this process's last few keys, since two loaders may look alike."""
 
-    def start(self, own: Cursor, is_chosen: bool, followed: str) -> Cursor:
-        """Where to begin. ``followed`` is the last post that this rank went along with."""
-        if own.shard.rank == 0:
-            self.posted = f"{own.epoch} {own.step} {uuid.uuid4().hex}"
-            self.store.set(self.key, self.posted)
-            return own
-        deadline = time.monotonic() + PATIENCE
-        with suppress(dist.DistError):  # Rank 0 held the store, and is done.
-            while not is_chosen and time.monotonic() < deadline:
-                post = self.store.get(self.key).decode() if self.store.check([self.key]) else "-"
-                if post not in ("-", followed):
-                    self.seen = post
-                    return own.at(*map(int, post.split()[:2]))
-                time.sleep(0.002)
-        return own
+    def __init__(self, name: str, start: Cursor, count: int) -> None:
+        self.name, self.start, self.count, self.is_done = name, start, count, False
 
-    def complete(self, start: Cursor) -> None:
-        self._completed[self.loader] += 1
-        self.posted, began = "", f"epoch {start.epoch}, step {start.step}"
-        with suppress(dist.DistError):
-            first = self.store.compare_set(f"{self.key}/done", "", began).decode()
-            if first != began:
+    @classmethod
+    def of(cls, name: str, start: Cursor) -> "Agreement | None":
+        count = count_collectives()
+        return None if count is None or in_group() != start.shard else cls(name, start, count)
+
+    def check(self) -> None:
+        if self.is_due:
+            self.is_due = False
+            self._compare(f"after {self.count}")
+        if not self.is_done and (count := count_collectives()) != self.count:
+            self.is_done = True
+            self._compare(f"around {count}")
+
+    def _compare(self, moment: str) -> None:
+        start, attempt = self.start, os.environ.get("TORCHELASTIC_RESTART_COUNT")
+        own = f"seed {start.seed}, epoch {start.epoch}, step {start.step}"
+        key = f"toys/{attempt}/{start.shard.world}/{self.name}/{moment}"
+        starts = self._noted.setdefault(key, [])
+        starts += [own] * (own not in starts)
+        for old in list(self._noted)[:-16]:
+            del self._noted[old]
+        with suppress(dist.DistError):  # The rank that held the store is done.
+            store = dist.distributed_c10d._get_default_store()
+            first = store.compare_set(f"{key}/{starts.index(own)}", "", own).decode()
+            if first != own:
                 raise RuntimeError(
-                    f"rank {start.shard.rank} began at {began} but another at {first}, so their "
-                    "shards overlap. Call set_epoch or load_state_dict alike on every rank."
+                    f"rank {start.shard.rank} began this pass at {own} but another at {first}, so "
+                    "their shards overlap. Give every rank the same seed. If one has made a pass "
+                    "alone, call set_epoch or load_state_dict alike on all."
                 )
-
-    def __del__(self) -> None:
-        if self.posted:
-            with suppress(Exception):
-                self.store.compare_set(self.key, self.posted, "-")

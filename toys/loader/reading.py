@@ -1,16 +1,17 @@
 """The one route from row numbers to a batch. Threads and workers only run it elsewhere."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toys.blocks import Block
 from toys.collate.base import CollateFn, Collator, on_block
-from toys.collate.by_column import ByColumn
+from toys.collate.by_column import ByColumn, is_users
 from toys.collate.default import AS_TORCH, Default, stack_column, torch_is_overridden
 from toys.core.errors import reraise_in_batch
+from toys.core.generators import GLOBALS
 from toys.core.portable import portable
 from toys.core.randomness import generator_for
 from toys.core.request import Request
@@ -95,15 +96,34 @@ def as_positions(keys: Any, length: int) -> Index | None:
 
 
 class Ticket(int):
-    """A row number that carries the key of its augmentation through any sampler or worker."""
+    """A row number that carries its key through any sampler or worker: see :class:`Keyed`."""
 
-    key: tuple[int, ...]
+    key: tuple[Any, ...]
+    seeds_code: bool
 
-    @classmethod
-    def of(cls, row: int, *key: int) -> "Ticket":
-        ticket = cls(row)
-        ticket.key = key
-        return ticket
+
+class Keyed(NamedTuple):
+    """The rows of a batch, and what its random numbers come from."""
+
+    rows: Index
+    key: tuple[Any, ...]
+    """The seed, the epoch, and the place of the first row in that epoch."""
+    seeds_code: bool
+
+    def keys(self) -> list[tuple[Any, ...]]:
+        *run, first = self.key
+        return [(*run, first + k) for k in range(len(self.rows))]
+
+    def tolist(self) -> list[Ticket]:
+        tickets = list(map(Ticket, self.rows.tolist()))
+        for ticket, key in zip(tickets, self.keys(), strict=True):
+            ticket.key, ticket.seeds_code = key, self.seeds_code
+        return tickets
+
+
+def may_draw(node: Node | None, collate_fn: Any) -> bool:
+    """Whether making a batch calls any code of the user's."""
+    return node is None or node.may_draw or is_users(collate_fn)
 
 
 class Batches:
@@ -118,14 +138,27 @@ class Batches:
         return Batches, (self.dataset, self.node, portable(self.collate_fn))
 
     def of_rows(self, rows: Index) -> Any:
-        return self.compiled(rows) if self.compiled else self.of_keys(rows.tolist())
+        return self.compiled(rows) if self.compiled else self._of_keys(rows.tolist())
+
+    def of_job(self, job: Keyed, *, seeding: bool = True) -> Any:
+        key = job.key if seeding and job.seeds_code else None
+        return GLOBALS.run(key, self._of_keyed, job.rows, job.keys)
+
+    def _of_keyed(self, rows: Index, keys: Callable[[], Iterable[tuple[Any, ...]]]) -> Any:
+        if self.node and self.compiled and self.node.takes_generators and len(rows):
+            return self.compiled(rows, [generator_for("augment", *key) for key in keys()])
+        return self.of_rows(rows)
 
     def of_keys(self, keys: Any) -> Any:
         """The batch for whatever a batch sampler yielded."""
+        if type(keys) is not list or not keys or type(first := keys[0]) is not Ticket:
+            return self._of_keys(keys)
+        key, each = first.key if first.seeds_code else None, lambda: [k.key for k in keys]
+        return GLOBALS.run(key, self._of_keyed, np.array(keys, np.intp), each)
+
+    def _of_keys(self, keys: Any) -> Any:
         rows = as_positions(keys, self.node.length) if self.node else None
-        if self.node and self.compiled and rows is not None and len(rows):
-            if self.node.augmented and type(keys) is list and type(keys[0]) is Ticket:
-                return self.compiled(rows, [generator_for("augment", *each.key) for each in keys])
+        if self.compiled and rows is not None and len(rows):
             return self.compiled(rows)
         if getattr(self.dataset, "__getitems__", None):
             return self._collated(all_rows(self.dataset, keys, self.label), keys)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, RandomSampler, SequentialSampler
 
-from toys.core.limits import check_listable
+from toys.core.computed import Permutation
+from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import draw_seed
 from toys.core.selections import Index
 from toys.loader.threads import Defer
@@ -31,7 +32,8 @@ def stock_order(batch_sampler: Any, node: Node | None) -> Callable[..., Iterator
         return lambda *_: chain.from_iterable(_in_order(length, size, drop_last))
     if sampler.replacement or not length:
         return None
-    check_listable(length, "shuffle=True")
+    if length > MOST_SHUFFLED_ROWS:
+        return lambda *_: chain.from_iterable(_computed(length, size, drop_last, sampler))
     return lambda defer=operator.call: chain.from_iterable(
         _shuffled(length, size, drop_last, sampler, defer)
     )
@@ -44,6 +46,15 @@ def _in_order(length: int, size: int, drop_last: bool) -> Iterator[Iterable[Inde
         yield np.arange(start, min(start + stride, whole)).reshape(-1, size)
     if whole < length and not drop_last:
         yield [np.arange(whole, length)]
+
+
+def _computed(
+    length: int, size: int, drop_last: bool, sampler: RandomSampler
+) -> Iterator[Iterable[Index]]:
+    """An order of toys' own, since torch's would take over 10 GB as a list of Python integers."""
+    order = Permutation(range(length), length, draw_seed(sampler.generator))
+    for batches in map(np.asarray, _in_order(length, size, drop_last)):
+        yield order.take(batches.reshape(-1)).reshape(batches.shape)
 
 
 def _shuffled(

@@ -2,9 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +11,7 @@ from torch.utils.data import DataLoader
 from toys.core.hints import TORCH_ARGUMENTS
 from toys.loader.devices import can_pin
 from toys.loader.frameworks import show_in_worker
+from toys.loader.threads import Threads
 from toys.loader.transport import Parcel, send
 
 _SAMPLING = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "collate_fn")
@@ -23,9 +22,9 @@ class Workers:
     """A plain DataLoader with another's settings, whose workers yield ``read(job)``."""
 
     def __init__(
-        self, like: DataLoader[Any], read: Callable[[Any], Any], threads: int, dataset: Any
+        self, like: DataLoader[Any], read: Callable[[Any], Any], threads: Threads, dataset: Any
     ) -> None:
-        self.threads, self.sampler = threads, _Sampler()
+        self.threads, self.sampler = threads.count, _Sampler()
         options = {**settings(like), "worker_init_fn": Start(dataset, like.worker_init_fn)}
         jobs: Any = _Jobs(read, threads)
         self.loader = DataLoader(jobs, None, sampler=self.sampler, collate_fn=same, **options)
@@ -47,13 +46,13 @@ def settings(loader: DataLoader[Any]) -> dict[str, Any]:
 @dataclass
 class _Jobs:
     read: Callable[[Any], Any]
-    threads: int
+    threads: Threads
 
     def __getitem__(self, job: Any) -> Any:
-        if not self.threads:
+        if not self.threads.count:
             return send(self.read, job)
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(partial(send, self.read), job))
+        results = self.threads._replace(timeout=0).ahead(self.read, lambda _: iter(job))
+        return [send(next, results) for _ in job]
 
 
 def _groups(jobs: Iterator[Any], size: int) -> Iterator[list[Any]]:

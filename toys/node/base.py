@@ -114,6 +114,11 @@ class Node:
             return schema_of(self.row(0)) if self.length else record(())
 
     @property
+    def may_draw(self) -> bool:
+        """Whether a read calls code that is the user's own, and may draw random numbers."""
+        return self.runs_code and any(node.code is not None for node in self.walk())
+
+    @property
     def code_key(self) -> tuple[Any, ...]:
         return id(self.code), *self.draw
 

@@ -14,7 +14,6 @@ from toys.blocks.dense import to_tensor
 from toys.blocks.scattered import ScatteredBlocks
 from toys.core.align import lined_up_row
 from toys.core.computed import Computed
-from toys.core.cursor import Cursor
 from toys.core.hints import after_row_change, leftmost, naming_columns
 from toys.core.limits import check_depth, check_length
 from toys.core.lineage import lineage_of
@@ -26,11 +25,11 @@ from toys.node import Deferred, Node, Reader
 from toys.node.columns import columns_at
 from toys.node.reader import deferred_in
 from toys.ops.align import following, lined_up, shared_collation
-from toys.ops.flow import Chunk, Flow, flow_of
-from toys.ops.stream import DatasetFlow
+from toys.ops.chain import Chain
+from toys.ops.flow import flow_of
+from toys.ops.stream import as_flow
 from toys.ops.subset import Subset, take
 from toys.ops.zip import Zip
-from toys.sources import adapt
 from toys.sources.adapt import adapt_all
 
 MOST_INDEXED_ROWS = 2**25
@@ -43,10 +42,9 @@ def concat(*datasets: Any) -> Node:
     >>> list(toys.concat([1, 2], range(3, 6)))
     [1, 2, 3, 4, 5]
     """
-    flows = list(map(flow_of, datasets))
-    if any(flows):
-        pairs = zip(flows, datasets, strict=True)
-        return Chain([flow or DatasetFlow(adapt(ds)) for flow, ds in pairs])  # type: ignore[return-value]
+    if any(map(flow_of, datasets)):
+        flows = list(map(as_flow, datasets))
+        return Chain(concatenate([flow.head() for flow in flows]), flows)  # type: ignore[return-value]
     return concatenate(lined_up(adapt_all(datasets, "concat")))
 
 
@@ -260,27 +258,3 @@ def _has_no_tuple_names(block: Block) -> bool:
 def _are_unlike(blocks: Sequence[Block]) -> bool:
     """Whether joining the blocks would only list their values, or add names to them."""
     return len({(type(block), block.schema.columns) for block in blocks}) > 1
-
-
-class Chain(Flow):
-    """Streams, one after another."""
-
-    has_many_sources = True
-
-    def __init__(self, flows: Sequence[Flow]) -> None:
-        self.flows: list[Flow] = [
-            each for flow in flows for each in (flow.flows if isinstance(flow, Chain) else [flow])
-        ]
-        shown = ", ".join([flow.label for flow in self.flows[:8]] + ["..."] * (len(self.flows) > 8))
-        super().__init__(f"concat({shown})", concatenate([flow.head() for flow in flows]), *flows)
-        if len(self.roots) < sum(len(flow.roots) for flow in flows):
-            self.reuse = self.reuse or "concat"
-
-    def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        for k, flow in enumerate(self.flows):
-            for node, place in flow.chunks(cursor):
-                yield Chunk(self.in_order(node) if k else node, place)
-
-    def find_first_schema(self) -> Schema:
-        schemas = (flow.first_schema() for flow in self.flows)
-        return next((schema for schema in schemas if schema.width), Schema(tuple))

@@ -6,19 +6,20 @@ they are from a view.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
 
 from toys.blocks import Block, Objects, Table, join, table_of
 from toys.core.align import lined_up_row
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
+from toys.core.generators import GLOBALS
+from toys.core.origins import Origin
+from toys.core.origins import source as source_origin
 from toys.core.portable import portable
 from toys.core.randomness import generators_kept
-from toys.core.request import Request
 from toys.core.schema import Schema
-from toys.core.selections import as_index
-from toys.node import Convert, InMemory, Node, Reader, node_of
+from toys.node import Convert, InMemory, Node, node_of, read
 from toys.node.scan import Scanner, each_row
 from toys.ops.align import reordered
 from toys.ops.meaning import like_first
@@ -33,6 +34,20 @@ class Chunk(NamedTuple):
     node: Node
     place: str
     """Where the rows came from, as a note for an error."""
+    mark: Any = None
+    """What the flow needs in order to start again: its rows then come from ``offset`` rows back."""
+    offset: int = 0
+
+    def position_of(self, row: int) -> tuple[Any, int]:
+        """The position of a cursor from which this row comes first."""
+        return self.mark, self.offset + row
+
+    def after(self, count: int) -> "Chunk":
+        """Without so many of its first rows."""
+        node = take(self.node, range(count, self.node.length))
+        if not node.schema.known:
+            node = node.replace(first_schema=self.node.describe)
+        return Chunk(node, self.place_of(count), *self.position_of(count))
 
     def place_of(self, row: int) -> str:
         """The place of a chunk that begins with this row of this one."""
@@ -45,8 +60,6 @@ class Flow:
     keeps_order = True
     has_many_sources = False
     """Whether chunks may differ in their columns. Operations keep those that are alike, alike."""
-    schema = Schema()
-    """Of the chunk that was handed out last."""
     _first_schema: Schema | None = None
 
     def __init__(self, label: str, head: Node, *sources: "Flow") -> None:
@@ -58,13 +71,18 @@ class Flow:
         self.reuse: str | None = next((source.reuse for source in sources if source.reuse), None)
         """The operation, if any, that put the same data in several rows."""
         self.is_scrambled: bool = any(source.is_scrambled for source in sources)
+        self.is_shuffled: bool = any(source.is_shuffled for source in sources)
 
     def __getstate__(self) -> dict[str, Any]:
         return portable(vars(self))  # type: ignore[no-any-return]
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        """The rows that fall to one reader in one epoch."""
+        """The rows that fall to one reader in one epoch. The cursor's position is a mark."""
         raise NotImplementedError
+
+    def count_pieces(self, cursor: Cursor) -> int:
+        """How many parts of those rows, such as shards, can be read each by itself."""
+        return 1
 
     def chunks(self, cursor: Cursor, *, by_name: bool = False) -> Iterator[Chunk]:
         """What :meth:`produce` gives, with named columns in the order of the stream's first row.
@@ -73,7 +91,7 @@ class Flow:
         """
         is_first = self.keeps_order and cursor.is_at_start
         first: Callable[[], Schema] = self.first_schema
-        for node, place in self.produce(cursor):
+        for node, place, *position in _from_position(self.produce, cursor):
             schema = node.schema
             if is_first and schema.known:  # Then no shard has to be opened once more.
                 self._first_schema = schema
@@ -91,8 +109,7 @@ class Flow:
             except ValueError as error:
                 error.add_note("On a stream, select by name before any other operation.")
                 reraise(error, place)
-            self.schema = node.schema
-            yield Chunk(node, place)
+            yield Chunk(node, place, *position)
 
     def in_order(self, node: Node) -> Node:
         """A chunk in which any tuples with names have the first row's order of them."""
@@ -113,17 +130,33 @@ class Flow:
         chunk = next(self.produce(Cursor()), None)
         return chunk.node.describe() if chunk else Schema(tuple)
 
+    def origin(self, length: int) -> Origin:
+        """The origin of all the rows, once they are counted. It cannot say which are copies."""
+        copies = {"reuse": self.reuse, "scrambled": self.is_scrambled} if self.reuse else {}
+        return source_origin(length, None, **copies)
+
     def head(self) -> Node:
         """A dataset with the stream's columns and hints, but no rows."""
         like = {"hints": self.hints, "lineage": self.lineage, "first_schema": self.first_schema}
         return InMemory(Objects([])).replace(**like)
 
-    def rows(self, cursor: Cursor) -> Iterator[Any]:
-        for node, place in self.chunks(cursor):
-            try:
-                yield from node.schema.showing_names(each_row(node))
-            except Exception as error:
-                reraise(error, place)
+
+def _from_position(produce: Callable[[Cursor], Iterator[Chunk]], cursor: Cursor) -> Iterator[Chunk]:
+    if cursor.position is None:
+        yield from produce(cursor)
+        return
+    mark, skipped = cursor.position
+    for chunk in produce(cursor._replace(position=mark)):
+        if skipped < chunk.node.length:
+            yield chunk.after(skipped) if skipped > 0 else chunk
+        skipped -= chunk.node.length
+
+
+def rows_of(chunk: Chunk) -> Iterator[Any]:
+    try:
+        yield from chunk.node.schema.showing_names(each_row(chunk.node))
+    except Exception as error:
+        reraise(error, chunk.place)
 
 
 def flow_of(dataset: Any) -> Flow | None:
@@ -132,56 +165,73 @@ def flow_of(dataset: Any) -> Flow | None:
     return hook(dataset) if hook else None
 
 
-def blocks_in(chunk: Chunk, scanner: Scanner) -> Iterator[Block]:
-    try:
-        yield from scanner.blocks(chunk.node)
-    except Exception as error:
-        reraise(error, chunk.place)
+def scanned(chunk: Chunk, scanner: Scanner, cursor: Cursor) -> Iterator[tuple[Any, Block]]:
+    """A chunk's blocks, each after the mark from which the scan would give the same again."""
+    blocks, row, may_draw = scanner.blocks(chunk.node), 0, _may_draw(chunk, cursor)
+    while row < chunk.node.length:
+        mark = chunk.position_of(row), scanner.size
+        try:
+            block = GLOBALS.run(cursor.key("scan", mark) if may_draw else None, next, blocks)
+        except Exception as error:
+            reraise(error, chunk.place)
+        yield mark, block
+        row += block.length
 
 
-def evaluated(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The same rows with their code run, so that reading one twice does not compute it twice."""
+def _may_draw(chunk: Chunk, cursor: Cursor) -> bool:
+    return cursor.seed is not None and chunk.node.may_draw
+
+
+def evaluated(flow: Flow, cursor: Cursor, *, by_name: bool = False) -> Iterator[Chunk]:
+    """A flow's rows with their code run, so that reading one twice does not compute it twice."""
+    return _from_position(partial(_evaluated, flow, by_name), cursor)
+
+
+def _evaluated(flow: Flow, by_name: bool, cursor: Cursor) -> Iterator[Chunk]:
     scanner = Scanner()
-    for chunk in chunks:
+    position, scanner.size = cursor.position or (None, scanner.size)
+    for chunk in flow.chunks(cursor._replace(position=position, batch_size=0), by_name=by_name):
         if not chunk.node.runs_code:
-            yield chunk
+            yield Chunk(chunk.node, chunk.place, (chunk.position_of(0), scanner.size))
             continue
-        for block in blocks_in(chunk, scanner):
+        for mark, block in scanned(chunk, scanner, cursor):
             in_order = table_of(block, chunk.node) if type(block) is Table else block
             node = node_of(in_order).replace(first_schema=chunk.node.describe)
-            yield Chunk(node, chunk.place_of(block.rows.item(0)))
+            yield Chunk(node, chunk.place_of(block.rows.item(0)), mark)
 
 
-def in_runs(chunks: Iterable[Chunk], size: int) -> Iterator[tuple[Chunk, range]]:
+def in_runs(chunks: Iterable[Chunk], size: int, cursor: Cursor) -> Iterator[tuple[Chunk, range]]:
     """Chunks and rows of them, in runs that are multiples of ``size``, but for the last.
 
     Only the rows of a batch that straddles chunks are read here, and make a chunk of their own.
     """
     held: list[Block] = []
-    missing, place = size, ""
+    missing, place, position = size, "", (None, 0)
     for chunk in chunks:
-        rows, reader = range(chunk.node.length), cache(chunk.node.reader)
+        rows = range(chunk.node.length)
         if held:
-            held.append(_read(reader(), rows[:missing], chunk.place))
+            held.append(read_rows(chunk, rows[:missing], cursor))
             rows, missing = rows[missing:], missing - held[-1].length
             if not missing:
-                yield Chunk(InMemory(join(held)), f"{place}, and on into what follows"), range(size)
+                place += ", and on into what follows"
+                yield Chunk(InMemory(join(held)), place, *position), range(size)
                 held, missing = [], size
         whole = len(rows) - len(rows) % size
         if whole:
             yield chunk, rows[:whole]
         if rest := rows[whole:]:
-            held, missing = [_read(reader(), rest, chunk.place)], size - len(rest)
-            place = chunk.place_of(rest.start)
+            held, missing = [read_rows(chunk, rest, cursor)], size - len(rest)
+            place, position = chunk.place_of(rest.start), chunk.position_of(rest.start)
     if held:
-        yield Chunk(InMemory(join(held)), place), range(size - missing)
+        yield Chunk(InMemory(join(held)), place, *position), range(size - missing)
 
 
-def _read(reader: Reader, rows: range, place: str) -> Block:
+def read_rows(chunk: Chunk, rows: range, cursor: Cursor) -> Block:
+    key = cursor.key("rows", chunk.position_of(rows.start)) if _may_draw(chunk, cursor) else None
     try:
-        return reader(Request(as_index(rows)))
+        return GLOBALS.run(key, read, chunk.node, rows)  # type: ignore[no-any-return]
     except Exception as error:
-        reraise(error, place)
+        reraise(error, chunk.place)
 
 
 class EachChunk(Flow):
@@ -195,25 +245,38 @@ class EachChunk(Flow):
         self.source, self.step, self.by_name, self.at_once = source, step, by_name, at_once
         self.batch_size = head.batch_size
 
-    def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        asked = cursor._replace(batch_size=0) if self.at_once else cursor
-        chunks = self.source.chunks(asked, by_name=self.by_name)
+    def count_pieces(self, cursor: Cursor) -> int:
+        return self.source.count_pieces(cursor)
+
+    def _source_chunks(self, cursor: Cursor) -> Iterator[Chunk]:
         if self.at_once:
-            chunks = evaluated(chunks)
-        elif self.batch_size:  # The function must get whole batches, wherever the tables end.
-            runs = in_runs(chunks, cursor.batch_size or self.batch_size)
-            first = self.source.first_schema
-            chunks = (
-                Chunk(take(each.node.replace(first_schema=first), rows), each.place_of(rows.start))
-                for each, rows in runs
+            return evaluated(self.source, cursor, by_name=self.by_name)
+        chunks = self.source.chunks(cursor, by_name=self.by_name)
+        if not self.batch_size:
+            return chunks
+        # The function must get whole batches, wherever the tables end.
+        first = self.source.first_schema
+        return (
+            Chunk(
+                take(each.node.replace(first_schema=first), rows),
+                each.place_of(rows.start),
+                *each.position_of(rows.start),
             )
-        for node, place in chunks:
+            for each, rows in in_runs(chunks, cursor.batch_size or self.batch_size, cursor)
+        )
+
+    def produce(self, cursor: Cursor) -> Iterator[Chunk]:
+        for chunk in self._source_chunks(cursor):
+            node, place, mark = chunk.node, chunk.place, chunk.position_of(0)
             try:
-                result = self.step(node)
+                result = GLOBALS.run(
+                    cursor.key("step", mark) if self.at_once else None, self.step, node
+                )
             except Exception as error:
                 reraise(error, place)
             if result.length:
-                yield Chunk(result, place + ", among the rows kept" * (result.length < node.length))
+                place += ", among the rows kept" * (result.length < node.length)
+                yield Chunk(result, place, mark)
 
 
 def also_on_streams(

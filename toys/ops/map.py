@@ -149,7 +149,7 @@ class Map(Node):
             source.length, Schema(meaning=_meaning(source, function, key, of_cells)), source
         )
         self.source, self.function, self.key, self.of_cells = source, function, key, of_cells
-        self.code = function
+        self.code = None if hasattr(function.fn, "on_block") and not function.random else function
         self.augmented |= function.random
         self.takes_generators |= function.with_generator is not None
         if function.batched:
@@ -186,7 +186,8 @@ class Map(Node):
                 if cells := function.on_batch(on_block, block, rows):
                     return cells if self.of_cells else as_rows(cells, schema)
             values = schema.showing_names(block.own_values() if self.key is None else block)
-            functions = request.once(self.code_key, function.for_rows(request))
+            functions = function.for_rows(request)
+            functions = request.once(self.code_key, functions) if self.code else functions
             return Deferred(builtins.map(apply, functions, values, rows.tolist()), len(rows))
 
         return Reader(gather)

@@ -15,6 +15,9 @@ from toys.core.selections import Index, Selection
 from toys.node import Node, derived
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
+from toys.ops.flow import flow_of
+from toys.ops.interleave import Interleaved
+from toys.ops.stream import as_flow
 from toys.ops.subset import take
 from toys.sources.adapt import adapt_all
 
@@ -28,9 +31,17 @@ def mix(
     give those shares of ``length`` rows, drawn at random; a dataset's rows are reused only once all
     of them have been used. By default the mix is just long enough to hold every row.
 
+    If any is a :func:`stream`, the result is one, and the shares are odds for each row.
+
     >>> sorted(toys.mix("ab", "XYZ", weights=[2, 1], length=6))[2:]
     ['a', 'a', 'b', 'b']
     """
+    length = None if length is None else at_least(0, length, "length")
+    if any(map(flow_of, datasets)):
+        flows, ones = list(map(as_flow, datasets)), np.ones(len(datasets), np.intp)
+        odds = None if weights is None and length is None else _weights(weights, ones)
+        head = mix(*[flow.head() for flow in flows])
+        return Interleaved(head, flows, odds, length, as_seed(seed))  # type: ignore[return-value]
     parts = lined_up(adapt_all(datasets, "mix"))
     rng = generator_for("mix", as_seed(seed))
     sizes = np.array([part.length for part in parts])
@@ -40,8 +51,7 @@ def mix(
         exact = shares * (sizes[shares > 0] / shares[shares > 0]).max()
         counts = np.where(shares > 0, np.maximum(exact.round(), sizes), 0)
     else:
-        total = 0 if length is None else at_least(0, length, "length")
-        counts = sizes if as_they_are else apportion(total, shares)
+        counts = sizes if as_they_are else apportion(length or 0, shares)
     total = int(counts.sum())
     check_length(total)
     counts = counts.astype(np.intp)
@@ -53,7 +63,8 @@ def mix(
         rows = Mixture(range(total), sizes.tolist(), counts.tolist(), not as_they_are, key)
     whole = concatenate(parts, "mix")
     hints = after_row_change(whole.hints, "mix")
-    return derived("mix", take(whole, rows, distinct=bool((counts <= sizes).all())), hints, *parts)
+    node = take(whole, rows, distinct=bool((counts <= sizes).all()), sample=True)
+    return derived("mix", node, hints, *parts)
 
 
 def _weights(weights: Sequence[float] | None, sizes: Index) -> NDArray[Any]:

@@ -7,6 +7,8 @@ from toys.core.computed import Cycle
 from toys.core.hints import after_row_change
 from toys.core.limits import check_length
 from toys.node import Node, derived
+from toys.ops.chain import Chain
+from toys.ops.flow import flow_of
 from toys.ops.subset import take
 from toys.sources import adapt
 
@@ -17,7 +19,10 @@ def repeat(ds: Any, times: int) -> Node:
     >>> list(toys.repeat([1, 2], 2))
     [1, 2, 1, 2]
     """
-    source, times = adapt(ds), at_least(0, times, "times")
+    times = at_least(0, times, "times")
+    if flow := flow_of(ds):
+        return Chain(repeat(flow.head(), times), [flow], times)  # type: ignore[return-value]
+    source = adapt(ds)
     places = range(source.length * times)
     check_length(places.stop)
     node = take(source, Cycle(places, source.length) if len(places) > source.length else places)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from toys.blocks import Block, join
+import numpy as np
+
+from toys.blocks import Block, Objects, join
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.limits import MOST_SHUFFLED_ROWS
@@ -12,7 +14,7 @@ from toys.core.schema import Schema
 from toys.core.selections import random_order
 from toys.node import Node, node_of
 from toys.node.scan import Scanner
-from toys.ops.flow import Chunk, Flow, blocks_in, flow_of
+from toys.ops.flow import Chunk, Flow, flow_of, scanned
 from toys.ops.subset import take, taken
 from toys.sources import adapt
 
@@ -35,14 +37,14 @@ def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
         return Shuffled(flow, buffer, as_seed(seed))  # type: ignore[return-value]
     source = adapt(ds)
     order = random_order(source.length, generator_for("shuffle", as_seed(seed)), MOST_SHUFFLED_ROWS)
-    return taken(source, order, "shuffle", distinct=True)
+    return taken(source, order, "shuffle", distinct=True, sample=True)
 
 
 class Shuffled(Flow):
     """A stream's shards in a random order, with their rows mixed through a buffer.
 
-    Whenever the buffer overflows, a random choice of its rows goes out. That is at least half of
-    them, so that those which stay are not copied too often.
+    Each time that more rows than ``buffer`` have come in, they go out in a random order, with those
+    that stayed last time. Up to half as many stay, once, so resuming goes back only one turn.
     """
 
     keeps_order = False
@@ -51,22 +53,37 @@ class Shuffled(Flow):
         head = taken(source.head(), range(0), "shuffle")
         super().__init__(f"shuffle({source.label}, buffer={buffer})", head, source)
         self.source, self.buffer, self.seed = source, buffer, seed
-        self.is_scrambled = bool(self.reuse)
+        self.is_scrambled, self.is_shuffled = bool(self.reuse), True
 
     def find_first_schema(self) -> Schema:
         return self.source.first_schema()
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        rng = generator_for("buffer", self.seed, cursor.epoch, *cursor.shard, *cursor.worker)
+        wanted, before = cursor.position or (0, None)
         held: list[Block] = []
-        count, scanner = 0, Scanner()
-        for chunk in self.source.chunks(cursor._replace(seed=self.seed, batch_size=0)):
-            for block in blocks_in(chunk, scanner):
-                held.append(block)
+        for turn, (start, fresh) in enumerate(self._intakes(cursor, before), max(wanted - 1, 0)):
+            rng = generator_for("buffer", self.seed, cursor.reading, turn)
+            count, pool = sum(block.length for block in fresh), join(held + fresh or [Objects([])])
+            staying = rng.choice(count, self.buffer // 2 * (count > self.buffer), replace=False)
+            staying += pool.length - count
+            held = [pool.take(staying)] if len(staying) else []
+            if turn >= wanted and pool.length:
+                leaving = rng.permutation(np.delete(np.arange(pool.length), staying))
+                yield Chunk(take(node_of(pool), leaving), _PLACE, (turn, before))
+            before = start
+
+    def _intakes(self, cursor: Cursor, start: Any) -> Iterator[tuple[Any, list[Block]]]:
+        """Runs of blocks that overfill the buffer, and a last that does not, each with its mark."""
+        scanner, shuffles = Scanner(), (*cursor.shuffles, self.seed)
+        position, scanner.size = start or (None, scanner.size)
+        asked = cursor._replace(position=position, shuffles=shuffles, batch_size=0, piece=None)
+        blocks: list[Block] = []
+        count = 0
+        for chunk in self.source.chunks(asked):
+            for mark, block in scanned(chunk, scanner, cursor):
+                start = start if blocks else mark
+                blocks.append(block)
                 if (count := count + block.length) > self.buffer:
-                    pool, order = join(held), rng.permutation(count)
-                    leaving = max(count - self.buffer, self.buffer // 2)
-                    held, count = [pool.take(order[leaving:])], count - leaving
-                    yield Chunk(take(node_of(pool), order[:leaving]), _PLACE)
-        if count:
-            yield Chunk(take(node_of(join(held)), rng.permutation(count)), _PLACE)
+                    yield start, blocks
+                    blocks, count = [], 0
+        yield start, blocks

@@ -1,21 +1,25 @@
-"""``stream``: the rows of shards, and which of them fall to which reader."""
+"""``stream``: the rows of shards."""
 
 import csv
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
-from itertools import chain, islice
+from contextlib import contextmanager
+from itertools import chain, compress, count, cycle, islice
 from typing import Any
+
+from torch.utils.data import get_worker_info
 
 from toys.blocks import Block, Objects
 from toys.blocks.table import transposed
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
+from toys.core.generators import GLOBALS
 from toys.core.origins import are_distinct, is_shuffled, within
 from toys.core.portable import ByValue
-from toys.core.randomness import generator_for
 from toys.core.schema import ARRAYS, Schema, schema_of
 from toys.core.trees import copied
 from toys.node import Columns, Convert, InMemory, Node, node_of
-from toys.ops.flow import Chunk, Flow
+from toys.ops.flow import Chunk, Flow, flow_of
+from toys.ops.shares import Share, shares_of
 from toys.ops.subset import take
 from toys.sources import adapt, needs_view, recognise
 from toys.sources.libraries import is_frame
@@ -27,8 +31,8 @@ CHUNK_ROWS = 256
 def stream(shards: Iterable[Any], read: Callable[[Any], Iterable[Any]]) -> Flow:
     """The rows that ``read(shard)`` yields for each shard in turn, such as the lines of files.
 
-    Workers and ranks divide the shards among them. With too few to go round, several read one
-    shard and take turns at its rows, so ``read`` must always give the same order.
+    Workers and ranks divide the shards among them. Where they do not go round evenly, several read
+    one shard and take turns at its rows, so ``read`` must always give the same order.
 
     >>> squares = toys.map(toys.stream([2, 3], range), lambda x: x * x)
     >>> list(toys.batches(squares, 4))
@@ -51,25 +55,6 @@ def stream(shards: Iterable[Any], read: Callable[[Any], Iterable[Any]]) -> Flow:
     return Shards(shards, read)
 
 
-def share_of(cursor: Cursor, shards: int) -> list[tuple[int, int, int]]:
-    """(shard, first row, step) for each shard that the cursor's reader has a part in.
-
-    Only the order depends on the epoch, so readers need not agree on that.
-    """
-    pieces = [(shard, 0, 1) for shard in range(shards)]
-    for own, readers in cursor.shard, cursor.worker:
-        if len(pieces) >= readers or not pieces:
-            pieces = pieces[own::readers]
-        else:
-            turn, k = divmod(own, len(pieces))
-            shard, first, step = pieces[k]
-            sharing = len(range(k, readers, len(pieces)))
-            pieces = [(shard, first + turn * step, step * sharing)]
-    if cursor.seed is not None:
-        generator_for("shards", cursor.seed, cursor.epoch).shuffle(pieces)
-    return pieces
-
-
 class Shards(Flow):
     """What ``read`` gives for each shard."""
 
@@ -82,10 +67,12 @@ class Shards(Flow):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "read": ByValue(self.read)}
 
+    def count_pieces(self, cursor: Cursor) -> int:
+        return len(shares_of(cursor, len(self.shards)))
+
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        pieces = share_of(cursor, len(self.shards))
-        chunks = self._chunks(pieces)
-        if self._first_schema is None and not cursor.is_at_start:
+        chunks = self._chunks(cursor)
+        if self._first_schema is None and (cursor.position or not cursor.is_at_start):
             if not (front := next(chunks, None)):
                 return
             if not front.node.describe().named:
@@ -93,35 +80,51 @@ class Shards(Flow):
             else:  # Two reads must not overlap, since a reader may reuse a buffer or a connection.
                 chunks.close()
                 self.first_schema()
-                chunks = self._chunks(pieces)
+                chunks = self._chunks(cursor)
         yield from chunks
 
-    def _chunks(self, pieces: list[tuple[int, int, int]]) -> Generator[Chunk, None, None]:
-        for k, start, step in pieces:
+    def _chunks(self, cursor: Cursor) -> Generator[Chunk, None, None]:
+        shares, piece = shares_of(cursor, len(self.shards)), cursor.piece
+        first, skipped = cursor.position or (piece or 0, 0)
+        for number in range(first, len(shares) if piece is None else piece + 1):
+            k, turns = shares[number]
             name = f"shard {k} ({_brief(self.shards[k])})"
-            stride = f" in steps of {step}" * (step > 1)
+            name += ", among this reader's rows" * (len(turns) > 1)
             rows: list[Any] = []
-            try:
-                for node in self._nodes(self.read(self.shards[k]), start, step, rows):
-                    yield Chunk(node, f"counting from row {start} of {name}{stride}")
-                    start += node.length * step
-            except Exception as error:
-                reraise(error, f"while reading row {start + len(rows) * step} of {name}")
+            nodes, start = self._nodes(shares[number], rows), 0
+            # Readers that share a shard must draw alike, or they would see different orders.
+            key = cursor.seed, cursor.epoch, cursor.path, k
+            for turn in count():
+                try:
+                    with _as_only_worker():
+                        node = GLOBALS.run(
+                            None if key[0] is None else (key, turn), next, nodes, None
+                        )
+                except Exception as error:
+                    reraise(error, f"while reading row {start + len(rows)} of {name}")
+                if node is None:
+                    break
+                if turn >= skipped:
+                    yield Chunk(node, f"counting from row {start} of {name}", (number, turn))
+                start += node.length
+            skipped = 0
 
-    def _nodes(self, content: Any, first: int, step: int, rows: list[Any]) -> Iterator[Node]:
-        """Every ``step``-th row of one shard. ``rows`` holds those that have not gone out yet."""
+    def _nodes(self, share: Share, rows: list[Any]) -> Iterator[Node]:
+        """A reader's rows of one shard. ``rows`` holds those that have not gone out yet."""
+        content = self.read(self.shards[share.shard])
         if isinstance(content, str | bytes):
             raise TypeError("read must give rows, not one string. Give its splitlines(), say.")
         is_table = isinstance(content, ARRAYS) or hasattr(content, "__toys_node__")
         if (is_table or needs_view(content)) and (table := recognise(content)):
-            yield from _every([table], first, step)
+            yield from _own_rows([table], share)
             return
         items = iter(content)
         items = chain(front := list(islice(items, 1)), items)
         if front and is_frame(front[0]):
-            yield from _every(map(adapt, items), first, step)
+            yield from _own_rows(map(adapt, items), share)
             return
-        items = map(copied, islice(items, first, None, step))  # It may refill one buffer.
+        items = items if all(share.turns) else compress(items, cycle(share.turns))
+        items = map(copied, items)  # It may refill one buffer.
         while rows.extend(islice(items, CHUNK_ROWS)) or rows:  # type: ignore[func-returns-value]
             block = Objects(rows.copy())
             rows.clear()
@@ -130,11 +133,26 @@ class Shards(Flow):
             yield node_of(transposed(block.data)) if is_named else InMemory(block)
 
 
-def _every(tables: Iterable[Node], first: int, step: int) -> Iterator[Node]:
+@contextmanager
+def _as_only_worker() -> Iterator[None]:
+    """The rows are divided here, so a reader must not divide them among the workers too."""
+    worker = get_worker_info()
+    known = {"id": worker.id, "num_workers": worker.num_workers} if worker else {}
+    try:
+        for name, value in zip(known, (0, 1), strict=False):
+            object.__setattr__(worker, name, value)
+        yield
+    finally:
+        for name, value in known.items():
+            object.__setattr__(worker, name, value)
+
+
+def _own_rows(tables: Iterable[Node], share: Share) -> Iterator[Node]:
+    start = 0
     for table in tables:
-        if own := range(first, table.length, step):
+        if len(own := share.among(start, table.length)):
             yield take(table.beneath(_unsettled), own).replace(hints={})
-        first += len(own) * step - table.length
+        start += table.length
 
 
 def _unsettled(table: Node) -> Node:
@@ -165,9 +183,12 @@ class DatasetFlow(Flow):
         return self.node.describe() if self.node.length else Schema(tuple)
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
-        for _, first, step in share_of(cursor, 1):
-            for node in _every([self.node], first, step):
-                yield Chunk(node, f"counting from row {first} of {self.label}")
+        for node in _own_rows([self.node], shares_of(cursor, 1)[0]):
+            yield Chunk(node, f"in {self.label}")
+
+
+def as_flow(dataset: Any) -> Flow:
+    return flow_of(dataset) or DatasetFlow(adapt(dataset))
 
 
 def _brief(shard: Any) -> str:

@@ -1,4 +1,4 @@
-"""``subset``: chosen rows. Every operation that only chooses rows comes down to this node."""
+"""Chosen rows. Every operation that only chooses rows comes down to this node."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,26 +16,12 @@ from toys.core.schema import Schema
 from toys.core.selections import (
     Selection,
     as_index,
-    as_selection,
     as_slice,
     at,
     compose,
     lookup,
 )
 from toys.node import Node, Reader
-from toys.sources import adapt
-
-
-def subset(ds: Any, indices: Any) -> Node:
-    """The rows at ``indices``: integers, a slice or a boolean mask.
-
-    On a view, ``ds[indices]`` is the same.
-
-    >>> list(toys.subset(["a", "b", "c"], [2, 0, -1]))
-    ['c', 'a', 'c']
-    """
-    source = adapt(ds)
-    return taken(source, as_selection(indices, source.length))
 
 
 def taken(source: Node, selection: Selection, label: str = "subset", **known: bool) -> Node:

@@ -10,31 +10,37 @@ from toys.core.checks import at_least
 from toys.core.limits import check_listable
 from toys.core.origins import to_keep
 from toys.node import Node, derived
+from toys.ops.flow import Flow, flow_of
 from toys.sources import adapt
-from toys.store.checks import frozen_randomness
+from toys.store.chance import Chance
 from toys.store.decode import decoded
-from toys.store.evaluate import write_dataset
+from toys.store.evaluate import Evaluation
 from toys.store.writer import Layout, Writer
 
 
-def cache(ds: Any, *, num_workers: int = 0) -> Node:
-    """Evaluate every row once, into packed columns in memory.
+def cache(ds: Any, *, num_workers: int = 0, seed: int | None = None) -> Node:
+    """Evaluate every row of a dataset or a stream once, into packed columns in memory.
 
     ``num_workers`` processes share the work. Under ``joblib.parallel_config``, that backend does
     it, which may be a Dask cluster. Cells that cannot be packed are kept as they are.
+
+    Rows that are random are refused, unless ``seed`` asks to freeze one draw of them.
 
     >>> words = toys.cache(toys.map(["to be", "or"], str.split))
     >>> words[0]
     (['to', 'be'],)
     """
-    source, workers = adapt(ds), at_least(0, num_workers, "num_workers")
-    if source.augmented:
-        raise frozen_randomness("cache")
-    check_listable(source.length, "cache")
-    writer = Writer(_Memory)
-    write_dataset(writer, source, workers, "cache", None)
-    node = _node(writer.finish()).rooted(to_keep(source.origin(), source.length))
-    return derived("cache", node, source.hints, source)
+    source = flow_of(ds) or adapt(ds)
+    chance, workers = Chance.of(source, "cache", seed), at_least(0, num_workers, "num_workers")
+    evaluation, writer = Evaluation(chance, workers), Writer(_Memory)
+    if isinstance(source, Flow):
+        evaluation.write_stream(writer, source)
+        origin, source = source.origin(writer.length), source.head()
+    else:
+        check_listable(source.length, "cache")
+        evaluation.write_dataset(writer, source)
+        origin = to_keep(source.origin(), source.length)
+    return derived("cache", _node(writer.finish()).rooted(origin), source.hints, source)
 
 
 class _Memory(io.BytesIO):

@@ -11,13 +11,6 @@ from toys.core.shapes import is_image
 from toys.store.encode import MOST_KINDS, Piece
 
 
-def frozen_randomness(operation: str) -> ValueError:
-    return ValueError(
-        f"cannot {operation} an augment view: it would freeze the randomness, so that every epoch "
-        f"saw the same rows. Call toys.{operation} first, and toys.augment on the result."
-    )
-
-
 class _Fault(NamedTuple):
     place: int
     columns: list[str]

@@ -13,6 +13,7 @@ from toys.blocks import Block, Dense, Objects, Ragged, Sparse, Text
 from toys.blocks.export import to_numpy
 from toys.core.schema import SCALAR, UNKNOWN, Loose, Schema
 from toys.core.selections import Index, offsets_of, runs
+from toys.core.trees import tupled
 from toys.node import Columns, Convert, InMemory, Node, Source, read
 from toys.ops.zip import Zip, zip_nodes
 from toys.sources.arrays import Range
@@ -33,14 +34,10 @@ def decoded(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Nod
     """One level of a layout, given its arrays and the nodes of its parts."""
     node = _node(layout, arrays, parts)
     own = layout["parts"][0] if layout["type"] == "mixed" else layout
-    if fields := {name: _tupled(value) for name, value in own.get("meaning", {}).items()}:
+    if fields := {name: tupled(value) for name, value in own.get("meaning", {}).items()}:
         for each in [node, *node.children][: 2 if layout["type"] == "named" else 1]:
             each.schema = each.schema.meaning_also(**fields)
     return node
-
-
-def _tupled(value: Any) -> Any:
-    return tuple(map(_tupled, value)) if isinstance(value, list | tuple) else value
 
 
 def _node(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Node]) -> Node:

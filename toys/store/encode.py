@@ -44,10 +44,10 @@ class Piece(NamedTuple):
 
 def of_rows(block: Block, schema: Schema) -> Piece:
     """A block of rows that was read from a node with this schema."""
-    return with_meanings(_of_rows(block, schema), schema)
+    return _with_meanings(_of_rows(block, schema), schema)
 
 
-def with_meanings(rows: Piece, schema: Schema) -> Piece:
+def _with_meanings(rows: Piece, schema: Schema) -> Piece:
     if rows.head["type"] != "record" or not rows.parts or (schema.known and not schema.meanings):
         return _with_meaning(rows, schema.meaning)
     own, last = schema.meaning, len(rows.parts) - 1

@@ -68,7 +68,8 @@ def _origin(data: Path, manifest: dict[str, Any]) -> Origin:
 
 def _with_rows(data: Path, origin: Origin) -> Origin:
     match origin.get("rows"):
-        case {"range": [start, stop, step], "rule": rule, **fields}:
+        case {"range": [start, stop, step], "rule": rule}:
+            fields = {k: v for k, v in origin["rows"].items() if k not in ("range", "rule")}
             return origin | {"rows": RULES[rule](range(start, stop, step), **fields)}
         case {"range": [start, stop, step]}:
             return origin | {"rows": range(start, stop, step)}

@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from multiprocessing.connection import Connection, wait
 from typing import Any
 from uuid import uuid4
 
@@ -48,27 +50,47 @@ def _may_fork() -> bool:
 
 
 def _forked(job: Job, spans: Iterator[range], workers: int) -> Results:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (job,))
+    context = multiprocessing.get_context("fork")
+    stop, stopper = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _adopt, (job, stop))
     try:
-        running = deque(pool.submit(_run, rows) for rows in islice(spans, 3 * workers))
+        running = deque(pool.submit(_run_forked, rows) for rows in islice(spans, 3 * workers))
         while running:
             yield _opened(running.popleft().result())
-            running.extend(pool.submit(_run, rows) for rows in islice(spans, 1))
+            running.extend(pool.submit(_run_forked, rows) for rows in islice(spans, 1))
     finally:
+        stopper.send_bytes(b"")  # Killing a worker that is writing would hang the pool.
         pool.shutdown(cancel_futures=True)
 
 
-def _adopt(job: Job) -> None:
-    _worker.job = job
+def _adopt(job: Job, stop: Connection) -> None:
+    _worker.job, _worker.stop, _worker.is_busy = job, stop, False
     torch.set_num_threads(1)
-    torch.default_generator.seed()  # Or every worker would draw the same numbers.
-    np.random.seed()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, _interrupt)
+    threading.Thread(target=_watch, args=(stop,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+def _interrupt(*_: Any) -> None:
+    if _worker.is_busy:
+        _worker.is_busy = False
+        raise KeyboardInterrupt
+
+
+def _watch(stop: Connection) -> None:
+    """Interrupt the job once it is not wanted, and exit if the parent does."""
+    parent: Any = multiprocessing.parent_process()
+    while stop in wait([stop, parent.sentinel]) and parent.is_alive():
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        parent.join(0.1)
     os._exit(1)
+
+
+def _run_forked(rows: range) -> bytes:
+    _worker.is_busy = True
+    try:
+        return b"" if _worker.stop.poll() else _run(rows)
+    finally:
+        _worker.is_busy = False
 
 
 def _through_joblib(job: Job, spans: Iterator[range], workers: int) -> Results:

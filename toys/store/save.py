@@ -21,8 +21,9 @@ from toys.core.protocol import Dataset
 from toys.node import Node
 from toys.ops.flow import Flow, flow_of
 from toys.sources import adapt, recognise
-from toys.store.checks import check_storable, frozen_randomness
-from toys.store.evaluate import write_dataset, write_iterable
+from toys.store.chance import Chance
+from toys.store.checks import check_storable
+from toys.store.evaluate import Evaluation, write_iterable
 from toys.store.folders import FORMAT, MANIFEST, VERSION, drafted, located
 from toys.store.writer import INDEX, Growing, Layout, Writer
 
@@ -31,12 +32,17 @@ HEADER_BYTES = 512
 
 
 def save(
-    rows: Any, path: str | os.PathLike[str], *, num_workers: int = 0, overwrite: bool = False
+    rows: Any,
+    path: str | os.PathLike[str],
+    *,
+    num_workers: int = 0,
+    overwrite: bool = False,
+    seed: int | None = None,
 ) -> None:
-    """Write a dataset, or any iterable of rows, to a folder that :func:`load` maps back.
+    """Write a dataset, a stream or any iterable of rows, to a folder that :func:`load` maps back.
 
     Memory stays bounded, and a failure at any moment leaves the old store whole, or none.
-    ``overwrite`` only ever replaces a store. ``num_workers`` is as in :func:`cache`.
+    ``overwrite`` only ever replaces a store. ``num_workers`` and ``seed`` are as in :func:`cache`.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -49,27 +55,29 @@ def save(
     workers, store = at_least(0, num_workers, "num_workers"), located(path)
     node = _as_node(rows)
     flow = flow_of(rows)
-    if (made := node or flow) and made.augmented:
-        raise frozen_randomness("save")
-    if node is None and workers:
+    chance = Chance.of(node or flow, "save", seed)
+    if not (node or flow) and (workers or seed is not None):
         raise ValueError(
-            "num_workers needs a dataset, but these rows can only be read forwards. "
-            "Leave it out, or save the raw rows first and then a toys.map of that store."
+            "num_workers and seed need a dataset or a stream, but these rows can only be iterated. "
+            "Leave them out, or save the raw rows first and then a toys.map of that store."
         )
     hints = _plain_hints(hints_of(rows) if node is None else node.hints)
 
     with drafted(store, overwrite=overwrite) as folder:
         numbers = count()
         writer = Writer(lambda: _File(folder / f"{next(numbers)}.npy"))
-        if node is None:
-            write_iterable(writer, rows, "save", check_storable)
-            if not writer.length and store.exists():
-                raise ValueError(
-                    f"no rows came, so {store} is kept as it was. A generator can only be read "
-                    "once: make it again. To empty the store, save an empty list."
-                )
+        evaluation = Evaluation(chance, workers, check_storable, folder)
+        if node:
+            evaluation.write_dataset(writer, node)
+        elif flow:
+            evaluation.write_stream(writer, flow)
         else:
-            write_dataset(writer, node, workers, "save", check_storable)
+            write_iterable(writer, rows, "save", check_storable)
+        if not (node or writer.length) and store.exists():
+            raise ValueError(
+                f"no rows came, so {store} is kept as it was. A generator can only be read "
+                "once: make it again. To empty the store, save an empty list."
+            )
         manifest = {
             "format": FORMAT,
             "version": VERSION,
@@ -96,9 +104,7 @@ def _as_node(rows: Any) -> Node | None:
 def _origin(node: Node | None, flow: Flow | None, length: int) -> Origin:
     if node:
         return to_keep(node.origin(), length)
-    if flow and flow.reuse:  # A stream does not say which of its rows are the copies.
-        return source(length, reuse=flow.reuse, scrambled=flow.is_scrambled)
-    return source(length)
+    return flow.origin(length) if flow else source(length)
 
 
 def _with_files(writer: Writer, origin: Origin) -> Origin:

@@ -4,28 +4,21 @@ Each counts events that go either way with equal chance in a sound dataset, and 
 when ``EVIDENCE`` of them all went one way.
 """
 
-import gc
 import hashlib
 import pickle
-import random
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
+from toys.core.generators import Generators, held_by
 from toys.core.schema import schema_of
 from toys.testing.values import ROUNDING, difference, snapshot
 from toys.testing.workers import started
 
 EVIDENCE, ROUNDS = 30, 100
-MOST_SEARCHED, MOST_IN_ONE = 20_000, 200
 
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _COLUMNS = "its columns"
 
 
@@ -87,7 +80,7 @@ def trace(dataset: Any, keys: Sequence[int]) -> Trace:
     rows = started(dataset)
     for i in keys:  # Lets lazy set-up and caches settle.
         rows[i]
-    generators = [(each, _state(each)) for each in _generators_in(dataset)]
+    generators = [(each, Generators(each).snapshot()) for each in held_by(dataset)]
 
     digests: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     changes: Counter[str] = Counter()
@@ -99,7 +92,11 @@ def trace(dataset: Any, keys: Sequence[int]) -> Trace:
             changes[label] += pair[0] != pair[1] and bool(difference(once[label], twice[label]))
     return Trace(
         {label: digests[label].digest() for label in changes if changes[label] >= EVIDENCE},
-        {(type(g).__name__, now) for g, before in generators if (now := _state(g)) != before},
+        {
+            (type(g).__name__, now)
+            for g, before in generators
+            if (now := Generators(g).snapshot()) != before
+        },
     )
 
 
@@ -121,36 +118,3 @@ def _pickled(cell: Any) -> bytes:
         return pickle.dumps(cell)
     except Exception:
         return b""
-
-
-def _state(generator: Any) -> bytes:
-    if isinstance(generator, torch.Generator):  # Its pickle holds an address.
-        return generator.get_state().numpy().tobytes()
-    return pickle.dumps(generator)
-
-
-def _generators_in(dataset: Any) -> Iterator[Any]:
-    found = (value for value in reachable(dataset) if isinstance(value, _GENERATORS))
-    return (each for each in found if not isinstance(each, random.SystemRandom))
-
-
-def _is_library(module: Any) -> bool:
-    package = str(module).partition(".")[0]
-    return package in sys.stdlib_module_names or package in ("numpy", "torch", "toys")
-
-
-def reachable(dataset: Any) -> Iterator[Any]:
-    """A dataset's attributes and the globals that its code names, and theirs; not its bulk data."""
-    found, seen = [dataset], {id(dataset)}
-    for value in islice(found, MOST_SEARCHED):
-        yield value
-        if isinstance(value, type | FunctionType) and _is_library(value.__module__):
-            inside: list[Any] = []  # From there the search would wander through the whole process.
-        elif isinstance(value, FunctionType):
-            named = map(value.__globals__.get, value.__code__.co_names)
-            inside = [value.__closure__, value.__defaults__, *named]
-        else:
-            inside = [] if isinstance(value, ModuleType) else gc.get_referents(value)
-        fresh = {id(each): each for each in inside[:MOST_IN_ONE] if id(each) not in seen}
-        seen.update(fresh)
-        found += fresh.values()

@@ -16,13 +16,14 @@ import torch
 
 from toys.api import batches
 from toys.core.errors import listed
+from toys.core.generators import reachable
 from toys.core.hints import SAMPLERS, hints_of
 from toys.core.progress import progress
 from toys.core.randomness import generators_seeded
 from toys.core.schema import ARRAYS
 from toys.node import read
 from toys.sources import check_dataset_type, needs_view
-from toys.testing.chance import disagreement, labelled, reachable, repetition, trace
+from toys.testing.chance import disagreement, labelled, repetition, trace
 from toys.testing.values import difference, snapshot
 from toys.testing.workers import in_workers, readable, start_method, started
 from toys.view import View

@@ -1,0 +1,87 @@
+"""``bucket=``: measuring rows, and putting those of like length together."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from toys.collate import Pad, Tuple
+from toys.collate.by_column import by_position
+from toys.core.cursor import Cursor, Leg
+from toys.core.errors import reraise
+from toys.core.hints import Moved
+from toys.core.randomness import generator_for
+from toys.core.schema import Schema, as_key
+from toys.core.selections import Index
+from toys.node import Node
+from toys.ops.flow import Chunk, Flow, evaluated, in_runs
+from toys.ops.inspect import lengths_along
+from toys.ops.subset import take
+from toys.samplers import SortedBucketSampler, TokenBudgetSampler
+
+POOL_BATCHES, POOL_ROWS = 100, 4096
+"""How much of a stream is sorted at a time: with a batch size, and with a budget alone."""
+
+
+def measured(node: Node, bucket: Any, collate_fn: Any) -> Index:
+    """The length of each row, or a tuple of them for a tuple of columns."""
+    keys = bucket if isinstance(bucket, tuple | list) else [bucket]
+    keys = [key.positions()[:1] if isinstance(key, Moved) else [as_key(key)] for key in keys]
+    if not all(keys):
+        raise ValueError("the hinted bucket column was dropped by select. Pass bucket= yourself.")
+    columns = [lengths_along(node, key, _padded_axis(collate_fn, node, key)) for (key,) in keys]
+    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def _padded_axis(collate_fn: Any, node: Node, key: Any) -> int:
+    """The axis along which a column's cells are padded: the first, if there are several."""
+    if isinstance(collate_fn, Tuple):
+        collate_fn = dict(enumerate(collate_fn.collators))
+    pads = collate_fn.values() if isinstance(collate_fn, Mapping) else [collate_fn]
+    if not any(isinstance(each, Pad) and each.axis for each in pads):
+        return 0
+    if isinstance(collate_fn, Mapping):
+        collate_fn = by_position(collate_fn, node.describe()).get(node.describe().position(key))
+    return int(np.ravel(collate_fn.axis)[0]) if isinstance(collate_fn, Pad) else 0
+
+
+def bucketed(
+    lengths: Index, size: int | None, max_tokens: int | None, rng: np.random.Generator | None
+) -> tuple[Index, Index]:
+    """The places of the rows, batch after batch, and the boundaries of the batches."""
+    if max_tokens is None:
+        return SortedBucketSampler(lengths, size or 1).arrange(rng)
+    places, offsets = TokenBudgetSampler(lengths, max_tokens).arrange(rng)
+    if size is not None:
+        counts = -(-np.diff(offsets) // size)
+        turns = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        offsets = np.append(np.repeat(offsets[:-1], counts) + turns * size, len(places))
+    return places, offsets
+
+
+class Bucketed(Flow):
+    """A stream's rows, sorted by length a pool at a time. Each chunk is one batch."""
+
+    keeps_order = False
+
+    def __init__(self, source: Flow, bucket: Any, collate_fn: Any, leg: Leg) -> None:
+        super().__init__(source.label, source.head(), source)
+        self.source, self.bucket, self.collate_fn, self.leg = source, bucket, collate_fn, leg
+
+    def find_first_schema(self) -> Schema:
+        return self.source.first_schema()
+
+    def produce(self, cursor: Cursor) -> Iterator[Chunk]:
+        size = POOL_BATCHES * self.leg.batch_size if self.leg.batch_size else POOL_ROWS
+        for chunk, rows in in_runs(evaluated(self.source, cursor), size, cursor):
+            for start in rows[::size]:
+                pool = take(chunk.node, range(start, min(start + size, rows.stop)))
+                pool, mark = pool.replace(first_schema=self.first_schema), chunk.position_of(start)
+                rng = generator_for("buckets", cursor.reading, mark) if self.is_shuffled else None
+                try:
+                    lengths = measured(pool, self.bucket, self.collate_fn)
+                    places, ends = bucketed(lengths, self.leg.batch_size, self.leg.max_tokens, rng)
+                except Exception as error:
+                    reraise(error, chunk.place_of(start))
+                for a, b in zip(ends.tolist(), ends[1:].tolist(), strict=False):
+                    yield Chunk(take(pool, places[a:b]), "after sorting by length", mark, a)
