@@ -1,7 +1,9 @@
 """Law 11, against a model in which each row's first cell is the number of its source row."""
 
+import os
 from itertools import combinations
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,6 +172,91 @@ def test_files_that_are_listed_twice_are_copies(tmp_path, read):
     for n in range(20):
         (tmp_path / f"{n}.txt").write_text(str(n))
     assert_apart(*toys.split(toys.concat(*[read(toys.files(tmp_path, "*")) for _ in "ab"]), 0.5))
+
+
+def as_hdf5(values, mode, **options):
+    with h5py.File(path := new_file(), "w") as file:
+        file.create_dataset("x", data=values, **options)
+    return h5py.File(path, mode)
+
+
+def as_npy(values):
+    np.save(path := f"{new_file()}.npy", values)
+    return path
+
+
+def as_frame(values):
+    kinds = "str", "category", "Int64", object, "datetime64[s, UTC]"
+    columns = {str(kind): pd.Series(values).astype(kind) for kind in kinds}
+    return pd.DataFrame({"id": values, **columns, "y": values % 2})
+
+
+OPENED = {
+    "slice": (np.array, lambda X: X[:]),
+    "view": (lambda v: np.c_[v, v], lambda X: X.view()[:, 0]),
+    "memmap": (as_npy, lambda path: np.load(path, mmap_mode="r")),
+    "raw memmap": (as_npy, lambda path: np.memmap(path, int, "r+", 128)[::-1]),
+    "hdf5": (lambda v: as_hdf5(v, "r"), lambda file: file["x"]),
+    "hdf5 file": (lambda v: as_hdf5(v, "r").filename, lambda path: h5py.File(path)["x"]),
+    "compressed hdf5": (lambda v: as_hdf5(v, "r", compression="gzip"), lambda file: file["x"]),
+    "writable hdf5": (lambda v: as_hdf5(v, "r+"), lambda file: file["x"]),
+    "hdf5 strings": (lambda v: as_hdf5(v.astype("S"), "r"), lambda file: file["x"].asstr()),
+    "series": (as_frame, lambda frame: frame["id"]),
+    "frame": (as_frame, lambda frame: frame[list(frame)[:-1]]),
+    "features": (as_frame, lambda frame: toys.columns(frame[["id"]], frame["y"])),
+}
+
+
+@pytest.mark.parametrize(("make", "open_"), OPENED.values(), ids=OPENED)
+def test_a_source_that_is_opened_twice_is_one(make, open_):
+    held = make(np.arange(40))
+    assert_apart(*toys.split(toys.concat(open_(held), toys.map(open_(held), lambda r: r)), 0.5))
+
+
+def assert_unrelated(a, b):
+    both = toys.concat(a, b)
+    expected = np.array(ids(both))[list(toys.split(range(len(both)), 0.5)[0])]
+    assert ids(toys.split(both, 0.5)[0]) == expected.tolist()
+
+
+@pytest.mark.parametrize(("make", "open_"), OPENED.values(), ids=OPENED)
+def test_sources_that_look_alike_are_two(make, open_):
+    held = make(np.arange(40)), make(np.arange(40))
+    assert_unrelated(*map(open_, held))
+
+
+def test_other_parts_of_one_array_or_file_are_no_copies():
+    X = np.arange(1600).reshape(40, 40)
+    for each in X, np.load(as_npy(X), mmap_mode="r"):
+        assert_unrelated(each[:20], each[20:])
+        assert_unrelated(each, each.T)
+        assert_unrelated(each[:, 0], each[:, 1])
+    frame = as_frame(np.arange(40))
+    assert_unrelated(frame, frame.assign(str="other"))
+    file = as_hdf5(X, "r+")
+    file["y"] = -X
+    assert_unrelated(file["x"], file["y"])
+    path = file.filename
+    file.close()
+    assert_unrelated(*h5py.File(path).values())
+
+
+def test_a_refilled_buffer_or_a_replaced_file_is_new_data():
+    buffer = np.arange(40)
+    before = toys.cache(buffer[:])
+    buffer += 100
+    assert_unrelated(before, buffer[:])
+    before = np.load(path := as_npy(buffer), mmap_mode="r")
+    os.replace(as_npy(-buffer), path)
+    assert_unrelated(before, np.load(path, mmap_mode="r"))
+
+
+def test_the_same_files_are_copies_from_any_root(tmp_path):
+    (tmp_path / "a").mkdir()
+    for n in range(20):
+        (tmp_path / "a" / f"{n}.txt").touch()
+    both = toys.concat(toys.files(tmp_path, "a/*"), toys.files(tmp_path / "a", "*.txt"))
+    assert_apart(*toys.split(both, 0.5))
 
 
 class Recorder(toys.BaseEstimator):

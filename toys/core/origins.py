@@ -21,6 +21,9 @@ MOST_LEVELS = 48
 """A deeper origin is not kept by ``cache`` and ``save``, since it would grow without end."""
 
 _NAMES: dict[int, tuple[Any, str]] = {}
+"""The name of the source that each of the user's objects is."""
+_OBJECTS: dict[int, tuple[Any, str]] = {}
+"""What tells each object from a later one at the same address."""
 _PROCESS = uuid.uuid4().hex
 
 
@@ -31,21 +34,52 @@ def source(length: int, name: str | None = None, **more: Any) -> Origin:
 
 def source_known_by(facts: Any, length: int) -> Origin:
     """The origin of rows that are the same whenever these facts are, such as their paths."""
-    return source(length, hashlib.blake2b(ascii(facts).encode(), digest_size=16).hexdigest())
+    return source(length, _digest(facts))
+
+
+def _digest(facts: Any) -> str:
+    return hashlib.blake2b(ascii(facts).encode(), digest_size=16).hexdigest()
 
 
 def source_of(data: Any, length: int) -> Origin:
     """The origin of the rows of a user's object, which is the same each time that it is given."""
+    try:
+        return source(length, name_by(data, memory_of))
+    except TypeError:
+        # Nothing tells when a list is gone and another has its address, but its content does.
+        is_list = isinstance(data, list | tuple | range)
+        sample = [_glimpse(each) for each in data[:: length // 16 + 1]] if is_list else []
+        return source_known_by((_PROCESS, id(data), sample), length)
+
+
+def name_by(data: Any, facts_of: Callable[[Any], Any]) -> str:
+    """Make an object one source with all others of the same facts, unless it has a name already."""
+    return _kept(_NAMES, data, lambda: _digest(facts_of(data)))
+
+
+def memory_of(data: Any) -> Any:
+    """Facts that only equal views of one array share, or else those of this very object."""
+    if type(data) not in (np.ndarray, np.memmap, np.recarray):
+        return _kept(_OBJECTS, data, lambda: uuid.uuid4().hex)
+    owner = data
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    return _kept(_OBJECTS, owner, lambda: uuid.uuid4().hex), place_in(owner, data)
+
+
+def place_in(whole: Any, view: Any) -> Any:
+    """Where a view lies in an array, and a few of its values, since that may have been refilled."""
+    values = "" if view.dtype.hasobject else view.flat[:: view.size // 16 | 1].tobytes().hex()
+    start = view.ctypes.data - whole.ctypes.data
+    return start, view.shape, view.strides, view.dtype.str, view.dtype.names, values
+
+
+def _kept(table: dict[int, tuple[Any, str]], data: Any, make: Callable[[], str]) -> str:
+    """An object's entry in a table, which is made once and goes when the object does."""
     key = id(data)
-    if key not in _NAMES:
-        try:
-            _NAMES[key] = weakref.ref(data, lambda _: _NAMES.pop(key, None)), uuid.uuid4().hex
-        except TypeError:
-            # Nothing tells when a list is gone and another has its address, but its content does.
-            is_list = isinstance(data, list | tuple | range)
-            sample = [_glimpse(each) for each in data[:: length // 16 + 1]] if is_list else []
-            return source_known_by((_PROCESS, key, sample), length)
-    return source(length, _NAMES[key][1])
+    if key not in table:
+        table[key] = weakref.ref(data, lambda _: table.pop(key, None)), make()
+    return table[key][1]
 
 
 def _glimpse(value: Any) -> Any:

@@ -8,11 +8,12 @@ import numpy as np
 from toys.blocks import Block, Dense
 from toys.blocks.dense import exact_dtype
 from toys.blocks.infer import NUMBERS, unmasked
+from toys.core.origins import name_by
 from toys.core.schema import Schema, array_schema
 from toys.core.selections import Index
 from toys.node import Columns, InMemory, Node, Source
 from toys.sources.boxed import Nullable
-from toys.sources.memmap import Array
+from toys.sources.memmap import Array, place_in_file, whole_map
 
 
 class Range(Source):
@@ -50,6 +51,8 @@ def series(cells: Node, name: Any) -> Node:
 
 def numpy_node(array: Any) -> Node:
     """An array's rows. Each field of a structured array is a column."""
+    if whole_map(array) is not None:
+        name_by(array, place_in_file)
     if (names := array.dtype.names) is not None:
         fields = array if np.ma.isMaskedArray(array) else np.asarray(array)
         return frame(names, [numpy_node(fields[name]) for name in names], len(array))

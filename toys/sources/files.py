@@ -62,7 +62,8 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     columns += [[kind(match[name]) for match in matches] for name, kind in fields.items()]
     parts = [InMemory(block_of(column)) for column in columns]
     node = Columns(Schema(tuple, ("path", *fields)), parts, len(matches))
-    node.rooted(source_known_by((folder, "\0".join(path for _, path in pairs)), node.length))
+    real = os.path.join(os.path.realpath(folder), "")
+    node.rooted(source_known_by("\0".join(real + path for _, path in pairs), node.length))
     return derived(f"files({pattern!r})", node, {})
 
 

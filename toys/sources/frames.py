@@ -1,26 +1,43 @@
 """pandas and polars, read by position and converted a column at a time."""
 
 import sys
+import uuid
 import weakref
 from typing import Any
 
 import numpy as np
 
 from toys.blocks import Block, Dense
+from toys.core.origins import memory_of, name_by
 from toys.node import InMemory, Node
 from toys.sources import arrays
 from toys.sources.arrow import arrow_node
 from toys.sources.boxed import Nullable, boxed, categories, from_objects
 
+_BUFFERS = "_ndarray", "_data", "_mask", "_pa_array"
+"""Where pandas' extension arrays keep their values. One that has none of these is always new."""
+
 
 def pandas_frame(frame: Any) -> Node:
-    return arrays.frame(
-        frame.columns, [pandas_cells(each) for _, each in frame.items()], len(frame)
-    )
+    columns = [each for _, each in frame.items()]
+    name_by(frame, lambda _: sorted(map(_memory, columns)))
+    return arrays.frame(frame.columns, list(map(pandas_cells, columns)), len(frame))
 
 
 def pandas_series(series: Any) -> Node:
+    if isinstance(series, sys.modules["pandas"].Series):
+        name_by(series, lambda _: [_memory(series)])
     return arrays.series(pandas_cells(series), series.name)
+
+
+def _memory(series: Any) -> str:
+    """Where a column's values lie. pandas wraps them in new objects each time they are taken."""
+    if isinstance(series.dtype, np.dtype):
+        return str(memory_of(series.values))
+    array = series.array
+    names = _BUFFERS if type(array).__module__.split(".")[0] == "pandas" else ()
+    buffers = [memory_of(getattr(array, name)) for name in names if hasattr(array, name)]
+    return str(buffers or uuid.uuid4())
 
 
 def pandas_array(array: Any) -> Node:

@@ -6,22 +6,24 @@ it only for their addresses, and gathers from a memory map.
 
 import os
 import sys
+import uuid
 from contextlib import suppress
 from math import prod
 from operator import methodcaller
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.errors import reraise
+from toys.core.origins import name_by
 from toys.core.schema import SCALAR, UNKNOWN
 from toys.core.selections import Index
 from toys.node import Convert, Node
 from toys.sources.arrays import frame
 from toys.sources.fetched import Fetched
-from toys.sources.memmap import Array
+from toys.sources.memmap import Array, version_of
 
 MOST_DECODED = 2**28
 """Bytes that a process may keep of datasets that it has decompressed, all of them together."""
@@ -30,6 +32,8 @@ PICK_BYTES = 2**13
 """About what HDF5 can copy in the time that it takes to pick one row."""
 
 _DECODED: "WeakSet[Handle]" = WeakSet()
+_IN_USE: "WeakKeyDictionary[Any, str]" = WeakKeyDictionary()
+"""A name for each dataset that may yet change. h5py's objects for one dataset are equal."""
 
 
 def hdf5_node(dataset: Any) -> Node:
@@ -37,6 +41,7 @@ def hdf5_node(dataset: Any) -> Node:
         raise ValueError("this HDF5 dataset's file is closed. Pass it while the file is open.")
     if not dataset.shape:
         raise TypeError(f"not a dataset: {dataset.name} is a scalar. Give it an axis.")
+    name_by(dataset, _place)
     path = _path(dataset)
     if path and (node := _mapped(dataset, path)):
         return node
@@ -50,8 +55,17 @@ def strings_node(strings: Any) -> Node | None:
     """What ``dataset.asstr()`` gives."""
     if strings.ndim != 1:
         return None
+    cells = hdf5_node(strings._dset)
+    name_by(strings, lambda _: _place(strings._dset))
     decode = methodcaller("decode", strings.encoding, strings.errors)
-    return Convert(hdf5_node(strings._dset), decode, schema=SCALAR, task="decoding")
+    return Convert(cells, decode, schema=SCALAR, task="decoding")
+
+
+def _place(dataset: Any) -> Any:
+    """Facts that are the same each time that one dataset is opened."""
+    if _is_settled(dataset.file) and (path := _path(dataset)):
+        return version_of(path), dataset.name
+    return _IN_USE.setdefault(dataset, uuid.uuid4().hex)
 
 
 def _path(dataset: Any) -> str | None:

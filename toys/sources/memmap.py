@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense
 from toys.blocks.base import Cells
+from toys.core.origins import memory_of, place_in
 from toys.node import InMemory
 
 _REOPENED: "WeakValueDictionary[Any, NDArray[Any]]" = WeakValueDictionary()
@@ -106,6 +107,21 @@ def whole_map(array: Any) -> Any:
             return array if is_file else None
         array = base
     return None
+
+
+def place_in_file(array: Any) -> Any:
+    """Facts that only equal views of one mapped file share, however often it was opened."""
+    whole = whole_map(array)
+    try:
+        return version_of(whole.filename), whole.offset, place_in(whole, np.asarray(array))
+    except OSError:
+        return memory_of(array)
+
+
+def version_of(path: Any) -> tuple[int, ...]:
+    """What tells a file from any other, and from itself once it is rewritten."""
+    found = os.stat(path)
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def _inode(path: Any) -> int | None:
