@@ -23,7 +23,7 @@ import toys
 from tests.leaves import new_file, sources
 from tests.model import cells, is_numeric, names, packed, stacked, stacks
 from tests.support import plain
-from toys.core.origins import within
+from toys.core.origins import is_shuffled, within
 from toys.sources import adapt
 from toys.strategies import indices
 
@@ -334,8 +334,9 @@ def map_batched(draw, a, position, by_name):
 
 @operation(2, size=st.integers(1, 3), step=st.integers(1, 3))
 def windows(draw, a, size, step):
-    # Windows of a random split are refused.
-    if not table(a) or any(each.get("sample") for each in within(adapt(a.dataset).origin())):
+    # Windows of a random split, a shuffle or a mix are refused.
+    origin = adapt(a.dataset).origin()
+    if not table(a) or any(each.get("sample") for each in within(origin)) or is_shuffled(origin):
         return a
 
     def window(rows):

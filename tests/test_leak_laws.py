@@ -316,6 +316,25 @@ def test_windows_of_a_random_part_are_refused():
     assert len(toys.windows(toys.split(series, 0.8, shuffle=False)[0], 3)) == 14
 
 
+@pytest.mark.parametrize("length", [20, 10**10])
+@pytest.mark.parametrize("draw", [toys.shuffle, lambda ds: toys.mix(ds, toys.map(ds, abs))])
+def test_windows_of_rows_in_random_order_are_refused(draw, length):
+    drawn = draw(range(length))
+    for rows in drawn, drawn[2:], toys.map(drawn, float), toys.zip(drawn, range(len(drawn))):
+        with pytest.raises(ValueError, match="Make the windows first"):
+            toys.windows(rows, 3)
+    assert len(toys.windows(drawn, 1)) == len(drawn)
+    assert np.diff(draw(toys.windows(range(length), 3))[0]).tolist() == [[1, 1]]
+
+
+def test_windows_of_rows_in_a_chosen_order_are_allowed():
+    series, groups = toys.columns(np.arange(20)), np.arange(20) // 5
+    assert ids(toys.windows(toys.subset(series, [7, 2, 9]), 2)) == [7, 2, 2, 9]
+    for rows in series, series[::-1]:
+        for part in toys.split(rows, 0.5, shuffle=False, groups=groups):
+            assert len(toys.windows(part, 3)) == 8
+
+
 def test_windows_across_any_splits_gap_are_refused():
     series = toys.columns(np.arange(30), np.zeros(30))
     _, (middle, _), _ = folds_for(Recorder(), series, KFold(3), None)

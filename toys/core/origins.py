@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toys.core.computed import Mixture, Permutation
 from toys.core.schema import ATOMS
 from toys.core.selections import Selection, as_index, at
 
@@ -97,7 +98,8 @@ def beside(origins: Sequence[Origin]) -> Origin:
 
 def _key(origin: Origin) -> Any:
     rows = origin.get("rows")
-    own = origin.get("name"), origin.get("size"), id(rows) if isinstance(rows, np.ndarray) else rows
+    rows = id(rows) if isinstance(rows, np.ndarray | Mixture) else rows  # These have no hash.
+    own = origin.get("name"), origin.get("size"), rows
     return origin["type"], own, origin.get("step"), *map(_key, origin.get("parts", ()))
 
 
@@ -127,10 +129,15 @@ def _levels(origin: Origin) -> int:
 
 def is_shuffled(origin: Origin) -> bool:
     """Whether some operation drew the rows in a random order."""
-    return any(
-        each.get("scrambled") or (each.get("distinct") and isinstance(each["rows"], np.ndarray))
-        for each in within(origin)
-    )
+    return any(each.get("scrambled") or _is_drawn(each) for each in within(origin))
+
+
+def _is_drawn(level: Origin) -> bool:
+    rows = level.get("rows")
+    if not isinstance(rows, np.ndarray):
+        return isinstance(rows, Permutation | Mixture)
+    # Only toys' own rows are known to be distinct, and an ordered split leaves them in order.
+    return level["distinct"] and not (_is_ascending(rows) or _is_ascending(rows[::-1]))
 
 
 def are_distinct(origin: Origin) -> bool:

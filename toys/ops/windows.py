@@ -13,7 +13,7 @@ from toys.blocks.export import to_batch
 from toys.core.checks import at_least
 from toys.core.errors import BatchError
 from toys.core.hints import after_row_change, without_row_collator
-from toys.core.origins import Origin, within
+from toys.core.origins import Origin, is_shuffled, within
 from toys.core.request import Request
 from toys.core.schema import Schema
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived
@@ -28,11 +28,13 @@ def windows(ds: Any, size: int, *, step: int = 1) -> Node:
     [(array([0, 1, 2]),), (array([2, 3, 4]),)]
     """
     source, size, step = adapt(ds), at_least(1, size, "size"), at_least(1, step, "step")
-    if size > 1 and any(each.get("sample") for each in within(source.origin())):
+    origin = source.origin()
+    if size > 1 and (any(each.get("sample") for each in within(origin)) or is_shuffled(origin)):
         raise ValueError(
-            "a random split or a fold left gaps in these rows, so their windows would not be "
-            "consecutive. Split in order, with shuffle=False or TimeSeriesSplit, and make the "
-            "windows of each part. To choose the rows yourself, use toys.subset."
+            "a shuffle, a mix, a random split or a fold reordered these rows or left gaps in them, "
+            "so their windows would not be consecutive. Make the windows first, and shuffle or mix "
+            "those. Split in order, with shuffle=False or TimeSeriesSplit, and make the windows of "
+            "each part. To choose the rows yourself, use toys.subset."
         )
     node: Node = Windows(source, size, step, of_rows=True)
     if source.schema.known:
