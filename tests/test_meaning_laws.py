@@ -12,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from torch.utils.data import DataLoader
 
@@ -107,6 +108,16 @@ def test_every_estimator_matches_features_by_name(estimator):
         np.testing.assert_allclose(model.predict(shuffled), model.predict(TABLE), rtol=1e-5)
     with pytest.raises(ValueError, match="'d'"):
         model.predict(TABLE.rename(columns={"a": "d"}))
+    records = TABLE[["c", "a", "b"]].to_dict("records")
+    np.testing.assert_allclose(model.predict(records), model.predict(TABLE), rtol=1e-5)
+    for fitted in (
+        clone(estimator).fit(TABLE, TARGET),
+        clone(estimator).fit(toys.columns(TABLE, TARGET)),
+    ):
+        np.testing.assert_allclose(fitted.predict(records), fitted.predict(TABLE), rtol=1e-5)
+        assert fitted.score(records, TARGET) == pytest.approx(fitted.score(TABLE, TARGET))
+    model, records = estimator(toys.columns(x=TABLE[["a"]], y=TARGET)), [{"a": 1.0}]
+    np.testing.assert_allclose(model.predict(records), model.predict([1.0]))
 
 
 @given(

@@ -51,6 +51,54 @@ def test_a_frame_keeps_its_names_and_categories(estimator):
     assert_allclose(model.predict(FRAME), expected)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        toys.columns,
+        lambda X, y: toys.concat(toys.columns(X[:9], y[:9]), toys.columns(X[9:], y[9:])),
+        lambda X, y: toys.zip(toys.columns(X), y),
+        lambda X, y: toys.stream([toys.columns(X, y)], lambda table: table),
+    ],
+)
+@pytest.mark.parametrize(
+    ("X", "chosen"),
+    [
+        (FRAME, ["kind", "site"]),
+        (FRAME, make_column_selector(dtype_include="category")),
+        (FRAME[["kind"]], ["kind"]),
+        (pd.DataFrame({"size": SIZE, "site": SITE}), ["site"]),
+    ],
+)
+def test_a_frame_that_is_one_column_keeps_its_names(make, X, chosen):
+    expected = encoding(chosen).fit(X, Y).predict(X)
+    model = toys.from_sklearn(encoding(chosen))(make(X, Y))
+    assert model.feature_names_in_.tolist() == list(X)
+    turned = X[list(X)[::-1]]
+    for given in X, toys.columns(X), turned, turned.to_dict("records"), toys.columns(X.to_numpy()):
+        assert_allclose(model.predict(given), expected)
+
+
+def test_other_names_are_not_taken_for_those_of_a_frame():
+    model = toys.from_sklearn(encoding(["kind"]))(toys.columns(FRAME, Y))
+    other = FRAME.rename(columns={"site": "place"})
+    for given in other, toys.columns(other), other.to_dict("records"):
+        with pytest.raises(ValueError, match="'place'"):
+            model.predict(given)
+
+
+def test_a_frames_names_join_those_beside_it():
+    X = pd.DataFrame({"size": SIZE, "site": SITE})
+    ds = toys.columns(X=X, kind=FRAME["kind"], y=Y)
+    model = toys.from_sklearn(encoding(make_column_selector(dtype_include="category")))(ds)
+    assert model.feature_names_in_.tolist() == ["size", "site", "kind"]
+    assert model.score(ds) == pytest.approx(encoding(["kind"]).fit(FRAME, Y).score(FRAME, Y))
+
+
+def test_what_a_function_made_of_a_frame_has_no_names():
+    ds = toys.map(toys.columns(pd.DataFrame({"a": SIZE, "b": SITE}), Y), np.flip, column=0)
+    assert not hasattr(toys.from_sklearn(Ridge())(ds), "feature_names_in_")
+
+
 def test_missing_strings_are_imputed():
     imputer = toys.from_sklearn(SimpleImputer(strategy="most_frequent"))
     for data in (pd.DataFrame({"sex": ["f", None, "f", "m"]}), toys.columns(["f", None, "f", "m"])):

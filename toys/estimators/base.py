@@ -18,6 +18,7 @@ from toys.estimators.model import Model, offered
 from toys.estimators.streaming import Data, head, needs_rows
 from toys.node import Node
 from toys.ops.leaks import known_by_features
+from toys.sources import adapt
 from toys.view import View
 
 Settings = Sequence[Mapping[str, Any]]
@@ -110,7 +111,13 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
 
     def _fitted(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "model_")
-        return getattr(self.model_, method)(as_features(self, X, reset=False))
+        return getattr(self.model_, method)(as_features(self, self._as_rows(X), reset=False))
+
+    def _as_rows(self, X: Any) -> Any:
+        """A list is one column to scikit-learn, unless it holds records of the fit's features."""
+        features = self.model_.features
+        is_records = isinstance(X, list) and X and features and features.are_keys_of(X[0])
+        return View(adapt(X)) if is_records else X
 
     @offered
     def predict(self, X: Any) -> Any:
@@ -133,7 +140,8 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, *, scoring: Any = None, shard: bool = False) -> Any:
         """The fitted model's :meth:`~Model.score`."""
         check_is_fitted(self, "model_")
-        return self.model_.score(as_dataset(self, X, y, reset=False), scoring=scoring, shard=shard)
+        data = as_dataset(self, self._as_rows(X), y, reset=False)
+        return self.model_.score(data, scoring=scoring, shard=shard)
 
     def __getattr__(self, name: str) -> Any:
         """What the model has learnt, such as ``coef_``."""

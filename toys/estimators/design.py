@@ -1,6 +1,8 @@
 """The ``X`` that a scikit-learn estimator is given."""
 
 import sys
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,15 @@ import scipy.sparse
 from sklearn.utils import get_tags
 
 from toys.core.pickling import kept_as
-from toys.estimators.matrices import Layout, as_array, check_layout, layout_of, side_by_side
+from toys.core.schema import Schema
+from toys.estimators.matrices import (
+    Layout,
+    as_array,
+    check_layout,
+    layout_of,
+    side_by_side,
+    size_of,
+)
 from toys.estimators.reading import Chunk
 from toys.node import Node
 
@@ -17,18 +27,30 @@ from toys.node import Node
 class Design:
     """Makes ``X`` from a chunk. The first chunk sets what later ones must look like."""
 
+    inner: Mapping[int, tuple[Any, ...]] = MappingProxyType({})
+    """For each column that holds the rows of a frame, that frame's names."""
+
     def __init__(self, estimator: Any, source: Node) -> None:
         self.takes_vector = not get_tags(_first_step(estimator)).input_tags.two_d_array
-        self.categorical = _categorical_columns(source)
+        cells = _cell_schemas(source)
+        self.inner = {j: names for j, own in enumerate(cells) if (names := _frame_names(own))}
+        meanings = [
+            meaning
+            for j, own in enumerate(cells)
+            for meaning in (own.column_meanings if j in self.inner else [own.meaning])
+        ]
+        self.categorical = {j for j, meaning in enumerate(meanings) if meaning.categorical}
         self.layout: Layout = ()
         self.names: tuple[Any, ...] = ()
         """Headers, if ``X`` is a frame."""
 
     def __call__(self, chunk: Chunk) -> Any:
         columns = [c if scipy.sparse.issparse(c) else as_array(c) for c in chunk.features]
+        if self.inner:
+            columns = [each for column in columns for each in _taken_apart(column)]
         layout = layout_of(columns)
         if not self.layout:
-            self.layout, self.names = layout, _headers(chunk, columns)
+            self.layout, self.names = layout, self._headers(chunk, columns)
         check_layout(layout, self.layout, f"the features from row {chunk.rows[0]}")
         if any(map(scipy.sparse.issparse, columns)):
             parts = [c if scipy.sparse.issparse(c) else side_by_side([c]) for c in columns]
@@ -37,7 +59,7 @@ class Design:
             return columns[0]  # Texts for a vectoriser, say.
         columns = list(map(_with_nan, columns))
         if self.names:
-            return self._frame(list(columns[0].T) if columns[0].ndim > 1 else columns)
+            return self._frame([each for c in columns for each in c.reshape(len(c), -1).T])
         dtypes = {column.dtype for column in columns}
         is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
         return side_by_side(columns, np.result_type(*dtypes) if is_numeric else object)
@@ -49,13 +71,21 @@ class Design:
         kinds = {name: "category" for j, name in enumerate(self.names) if j in self.categorical}
         return frame.astype(kinds) if kinds else frame
 
+    def _headers(self, chunk: Chunk, columns: list[Any]) -> tuple[Any, ...]:
+        """The names of columns that make a frame. scikit-learn imports pandas if it is there."""
+        own = chunk.schema.names[: len(chunk.features)]
+        names = tuple(each for j, name in enumerate(own) for each in self.inner.get(j, [name]))
+        are_headers = len(set(names)) == len(names) and set(map(type, names)) in ({str}, {int})
+        is_flat = self.inner or all(column.ndim == 1 for column in columns)
+        is_table = is_flat and size_of(layout_of(columns)) == len(names)
+        return names if are_headers and is_table and "pandas" in sys.modules else ()
 
-def _headers(chunk: Chunk, columns: list[Any]) -> tuple[Any, ...]:
-    """The names of columns that make a frame. scikit-learn imports pandas if it is installed."""
-    names = chunk.schema.names[: len(columns)]
-    are_headers = len(set(names)) == len(names) and set(map(type, names)) in ({str}, {int})
-    is_table = all(column.ndim == 1 for column in columns)
-    return names if are_headers and is_table and "pandas" in sys.modules else ()
+
+def _taken_apart(column: Any) -> list[Any]:
+    """The columns of a frame that holds more than numbers, and whose rows are therefore tuples."""
+    if column.ndim > 1 or not isinstance(column[0], tuple):
+        return [column]
+    return [as_array(list(cells)) for cells in zip(*column, strict=True)]
 
 
 def _with_nan(column: Any) -> Any:
@@ -66,14 +96,16 @@ def _with_nan(column: Any) -> Any:
     return np.where(missing.reshape(column.shape), np.nan, column) if missing.any() else column
 
 
-def _categorical_columns(source: Node) -> set[int]:
-    columns = map(source.column, range(source.schema.width))
+def _frame_names(cells: Schema) -> tuple[Any, ...]:
+    """The names in cells that are a frame's rows. After a function, they may be anything."""
+    if cells.hides_names:
+        return cells.names
+    return cells.meaning.features if cells.shape == (len(cells.meaning.features),) else ()
+
+
+def _cell_schemas(source: Node) -> list[Schema]:
     is_array = source.schema.shape is not None and source.schema.container is not object
-    return (
-        set()
-        if is_array
-        else {j for j, each in enumerate(columns) if each.schema.meaning.categorical}
-    )
+    return [source.column(j).schema for j in range(0 if is_array else source.schema.width)]
 
 
 def steps_of(pipeline: Any, attribute: str = "steps") -> list[Any]:

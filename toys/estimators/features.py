@@ -11,7 +11,7 @@ import torch
 from toys.blocks.dense import TENSOR_CODES, to_tensor
 from toys.core.errors import abridged
 from toys.core.pickling import kept_as
-from toys.core.schema import Meaning, Schema
+from toys.core.schema import UNKNOWN, Meaning, Schema
 from toys.core.trees import map_leaves
 from toys.estimators.data import unsplit
 from toys.estimators.matrices import as_array
@@ -41,10 +41,13 @@ class Features:
     def of(cls, node: Node, *, supervised: bool) -> "Features":
         named = node.describe().names
         own = named[: len(named) - supervised]
-        shape = node.column(0).schema.shape if node.schema.known and len(own) == 1 else None
+        cells = node.column(0).schema if node.schema.known and len(own) == 1 else UNKNOWN
         is_named = supervised and isinstance(named[-1], str) and named[-1] not in own
         meanings = node.schema.meanings or [node.schema.meaning]
         inner = tuple(each.features for each in meanings[: len(own)])
+        shape = cells.shape
+        if cells.hides_names:  # The rows of a frame that holds more than numbers.
+            shape, inner = (cells.width,), (cells.names,)
         classes = meanings[-1].classes if supervised else ()
         return cls(own, named[-1] if is_named else None, shape, inner, classes)
 
@@ -56,6 +59,11 @@ class Features:
     @property
     def schema(self) -> Schema:
         return Schema(tuple, self.names)
+
+    def are_keys_of(self, row: Any) -> bool:
+        """Whether a row is a mapping from the names of the features."""
+        known = self.names, *self.inner
+        return isinstance(row, Mapping) and any(each and set(each) == set(row) for each in known)
 
     def line_up(self, data: Data, *, with_target: bool) -> Data:
         """A dataset with its named columns in the fit's order."""
@@ -109,9 +117,9 @@ class Features:
 
     def _order(self, given: Sequence[Any]) -> Sequence[int]:
         schema = Schema(tuple, tuple(given))
-        if schema.named and len(self.names) == 1 < schema.width and self.inner and self.inner[0]:
+        if schema.named and len(self.names) == 1 and self.inner and self.inner[0]:
             matrix = Schema(tuple, self.inner[0])
-            if self.shape or schema.has_names_of(matrix):
+            if (self.shape and schema.width > 1) or schema.has_names_of(matrix):
                 return schema.order_like(matrix) or range(schema.width)
         if schema.named and self.schema.named:
             return schema.order_like(self.schema) or range(schema.width)
