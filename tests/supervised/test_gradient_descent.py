@@ -13,6 +13,7 @@ from torch import nn
 
 import toys
 from tests.support import Foreign, generator_states, needs_cuda, told
+from toys.model_selection import cross_validate
 from toys.supervised import GradientDescentClassifier as Classifier
 from toys.supervised import GradientDescentRegressor as Regressor
 
@@ -228,6 +229,46 @@ def test_early_stopping_restores_the_best_weights():
 
     ax = history.plot(Figure().subplots())
     assert [list(line.get_ydata()) for line in ax.lines[:2]] == list(history.values())
+
+
+def test_windows_are_validated_on_an_ordered_part():
+    ds = toys.zip(toys.windows(toys.columns(Y[:-1]), 3), Y[3:])
+    with pytest.raises(ValueError, match=r"shuffle=False\).*validation=later") as caught:
+        Regressor(max_epochs=1, validation=0.2)(ds)
+    assert "groups=" not in told(caught.value)
+    train, later = toys.split(ds, 0.8, shuffle=False)
+    assert Regressor(max_epochs=1, validation=later)(train).history_["validation_loss"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        Regressor(nn.Linear(3, 1), max_epochs=1, validation=0.2),
+        partial(cross_validate, Regressor(nn.Linear(3, 1), max_epochs=1), cv=2),
+    ],
+)
+def test_an_augment_that_also_converts_needs_held_out(run):
+    pixels = np.abs(50 * X).astype(np.uint8)
+    # A model casts integers by itself, so only for validation is another dtype enough.
+    ds = toys.columns(pixels if isinstance(run, Regressor) else np.c_[pixels, pixels], Y)
+
+    def convert(x):
+        return x[:3] / 255
+
+    def noisy(x, rng):
+        return convert(x) + rng.normal(size=3)
+
+    with pytest.raises(RuntimeError) as caught:
+        run(toys.augment(ds, noisy, column=0))
+    assert "held_out=convert" in told(caught.value)
+    run(toys.augment(ds, noisy, column=0, held_out=convert))
+
+
+def test_held_out_is_not_advised_for_rows_that_were_augmented():
+    model = Regressor(nn.Linear(3, 1), max_epochs=1)(toys.columns(X, Y))
+    with pytest.raises(RuntimeError) as caught:
+        model.predict(toys.augment(toys.columns(X), lambda x, rng: x[:2], column=0))
+    assert "held_out" not in told(caught.value)
 
 
 def test_validation_rows_are_not_trained_on():

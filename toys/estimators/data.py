@@ -1,6 +1,7 @@
 """Which columns of a dataset are features, and which is the target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,21 @@ def targets(data: Data) -> NDArray[Any]:
     """The last column, reading no other if that can be helped."""
     nodes = data.pieces(None, False) if isinstance(data, OpenStream) else [head(data)]
     return concatenated([all_cells(cells_at(node, -1), "targets") for node in nodes])
+
+
+@contextmanager
+def advising_held_out(data: Data) -> Iterator[None]:
+    """Add the likely fix to an error on rows that are read without their ``augment``."""
+    try:
+        yield
+    except Exception as error:
+        if not head(data).augmented and any(node.augmented for node in head(data).walk()):
+            error.add_note(
+                "These rows are held out, so they were not augmented. If your function also "
+                "converts the cells, to another dtype or shape say, give that step alone as "
+                "toys.augment(..., held_out=convert)."
+            )
+        raise
 
 
 def unsplit(node: Node, arguments: Hints, *, supervised: bool) -> Node:

@@ -17,7 +17,7 @@ from toys.blocks.export import concatenated
 from toys.core.errors import reraise
 from toys.core.hints import Hints
 from toys.core.pickling import exported_by, restore
-from toys.estimators.data import zipped
+from toys.estimators.data import advising_held_out, zipped
 from toys.estimators.features import Features, as_tensors
 from toys.estimators.matrices import (
     Layout,
@@ -185,7 +185,7 @@ class Model(torch.nn.Module):
     def _run(
         self, method: str, data: Data, loader: Hints, with_target: bool, shard: bool
     ) -> list[tuple[Any, Any]]:
-        with self.evaluating():
+        with self.evaluating(), advising_held_out(data):
             return [
                 (self.respond(method, chunk), as_array(chunk.target) if with_target else None)
                 for chunk in self.chunks(data, loader, with_target=with_target, shard=shard)

@@ -16,6 +16,12 @@ from toys.node import Node
 Span = tuple[Selection, Selection]
 
 
+class LeakError(ValueError):
+    """A refusal to split. ``cause`` is the operation that made rows share their data."""
+
+    cause: str
+
+
 class Reuse:
     """How a dataset's rows share their data."""
 
@@ -41,10 +47,12 @@ class Reuse:
             raise self._refusal("windows")
 
     def _refusal(self, cause: str) -> ValueError:
-        return ValueError(
+        error = LeakError(
             f"a random {self.operation} after {cause} would put the same data on both sides. "
             f"Split first and apply {cause} to each part, or pass groups=."
         )
+        error.cause = cause
+        return error
 
     def representatives(self) -> Index:
         """The first of each set of copies, in order."""

@@ -24,12 +24,13 @@ from toys.core.hints import ARGUMENTS, overlay, resolve
 from toys.core.pickling import exported_by
 from toys.core.randomness import draw_seed, generators_kept
 from toys.estimators.base import BaseEstimator, Classifier, Regressor
-from toys.estimators.data import columns_of, stacking_lists, unsplit, zipped
+from toys.estimators.data import advising_held_out, columns_of, stacking_lists, unsplit, zipped
 from toys.estimators.features import Features
 from toys.estimators.matrices import refuse_bad_cell, size_of
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, chunks
 from toys.estimators.streaming import Data, OpenStream, head, needs_rows
+from toys.ops.leaks import LeakError
 from toys.ops.map import without_augment
 from toys.supervised.mlp import MLP, moments
 from toys.supervised.objectives import Classification, Loss, Network, Regression
@@ -141,6 +142,13 @@ class GradientDescent(BaseEstimator):
             try:
                 held_out, ds = split(ds, given, seed=seed, stratify=objective.strata)  # type: ignore[arg-type]
             except ValueError as error:
+                if isinstance(error, LeakError) and error.cause == "windows":
+                    raise ValueError(
+                        f"validation={given} holds out rows at random, which after windows would "
+                        "put the same data on both sides. Give it an ordered part: make train, "
+                        "later = toys.split(ds, 0.8, shuffle=False), and fit on train with "
+                        "validation=later."
+                    ) from None
                 reraise(error, f"while holding out validation={given}; it may also be a dataset")
             held_out = View(without_augment(head(held_out)))
         else:
@@ -239,7 +247,7 @@ class GradientDescent(BaseEstimator):
         def validate() -> Losses:
             assert held_out is not None
             read = model.chunks(held_out, self._in_order(), with_target=True, shard=self.shard)
-            with model.evaluating():
+            with model.evaluating(), advising_held_out(held_out):
                 for chunk in read:
                     yield (
                         objective(model.module(*model.inputs(chunk)), chunk.target),
