@@ -317,7 +317,7 @@ def test_windows_of_a_random_part_are_refused():
 
 
 @pytest.mark.parametrize("length", [20, 10**10])
-@pytest.mark.parametrize("draw", [toys.shuffle, lambda ds: toys.mix(ds, toys.map(ds, abs))])
+@pytest.mark.parametrize("draw", [toys.shuffle, lambda ds: toys.mix(ds, ds)])
 def test_windows_of_rows_in_random_order_are_refused(draw, length):
     drawn = draw(range(length))
     for rows in drawn, drawn[2:], toys.map(drawn, float), toys.zip(drawn, range(len(drawn))):

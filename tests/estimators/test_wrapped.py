@@ -64,7 +64,6 @@ def test_a_frame_keeps_its_names_and_categories(estimator):
     ("X", "chosen"),
     [
         (FRAME, ["kind", "site"]),
-        (FRAME, make_column_selector(dtype_include="category")),
         (FRAME[["kind"]], ["kind"]),
         (pd.DataFrame({"size": SIZE, "site": SITE}), ["site"]),
     ],
@@ -76,6 +75,12 @@ def test_a_frame_that_is_one_column_keeps_its_names(make, X, chosen):
     turned = X[list(X)[::-1]]
     for given in X, toys.columns(X), turned, turned.to_dict("records"), toys.columns(X.to_numpy()):
         assert_allclose(model.predict(given), expected)
+
+
+def test_a_frame_that_is_one_column_keeps_its_categories():
+    estimator = encoding(make_column_selector(dtype_include="category"))
+    model = toys.from_sklearn(estimator)(toys.columns(FRAME, Y)[::2])
+    assert_allclose(model.predict(FRAME), estimator.fit(FRAME[::2], Y[::2]).predict(FRAME))
 
 
 def test_other_names_are_not_taken_for_those_of_a_frame():

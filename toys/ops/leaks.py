@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toys.core.computed import Cycle
 from toys.core.limits import check_listable
 from toys.core.origins import Numbering, Traced, are_distinct, beside, is_shuffled, within
-from toys.core.selections import Cycle, Index, Selection, as_index, at, lookup, numbered
+from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
 from toys.node import Node
 
 Span = tuple[Selection, Selection]
