@@ -1,4 +1,7 @@
+import sys
+import tracemalloc
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toys
+from toys.ops import split as module
+from toys.sources import adapt
 
 labels = st.lists(st.integers(0, 4), min_size=1, max_size=60)
 shares = st.lists(st.integers(1, 9), min_size=1, max_size=4).map(lambda w: np.divide(w, sum(w)))
@@ -97,3 +102,65 @@ def test_shuffling_first_does_not_hide_a_leak():
 def test_groups_with_composite_keys(key):
     parts = toys.split(range(8), 0.5, groups=[key(i // 4) for i in range(8)])
     assert sorted(map(sorted, parts)) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize(
+    ("groups", "classes", "spell"),
+    [
+        (0, 10, None),
+        (0, 100_000, None),
+        (10, 0, None),
+        (10**9, 0, None),
+        (300_000, 0, None),
+        (2000, 100, None),
+        (10**9, 10, None),
+        (0, 10, str),
+        (100_000, 0, str),
+    ],
+)
+def test_a_split_takes_32_bytes_a_row(monkeypatch, groups, classes, spell):
+    monkeypatch.setattr(sys.modules["toys.node.scan"], "MOST_BLOCK_ROWS", 4096)  # A fixed cost.
+    rows, rng, given = 300_000, np.random.default_rng(0), {}
+    for role, count in ("groups", groups), ("stratify", classes):
+        if count:
+            values = rng.integers(count, size=rows)
+            given[role] = list(map(spell, values.tolist())) if spell else values
+    tracemalloc.start()
+    try:
+        toys.split(range(rows), 0.8, **given)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= 32 * rows
+
+
+VALUES = [
+    st.integers(-3, 9),
+    st.integers(-(2**62), 2**62),
+    st.sampled_from([0.5, -0.0, 0.0, np.inf, np.nan]),
+    st.text("ab", max_size=2),
+]
+
+
+@given(st.sampled_from(VALUES).flatmap(lambda value: st.lists(value, min_size=1, max_size=40)))
+def test_an_arrays_values_are_numbered_in_sorted_order(values):
+    with patch.object(module, "CHUNK_ROWS", 3):
+        codes = module.per_row(adapt(values), np.array(values), "groups")
+    assert codes.tolist() == np.unique(values, return_inverse=True)[1].tolist()
+
+
+# -1 and -2 have one hash.
+@given(st.lists(st.text("abc", max_size=2) | st.sampled_from([-1, -2, None]), max_size=40))
+def test_objects_are_numbered_as_they_come_however_many_differ(values):
+    values, numbers = ["a", *values], {}
+    with patch.object(module, "CHUNK_ROWS", 3):
+        codes = module.per_row(adapt(values), values, "groups")
+    assert codes.tolist() == [numbers.setdefault(value, len(numbers)) for value in values]
+
+
+def test_the_code_behind_groups_runs_once_for_each_row(monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_ROWS", 3)
+    calls = []
+    ds = toys.map(toys.columns(range(50)), lambda i: calls.append(i) or str(i), column=0)
+    toys.split(ds, 0.8, groups=0)
+    assert calls == list(range(50))

@@ -4,19 +4,24 @@ scikit-learn's splitters make two parts or equal ones, refuse a class with one r
 by their number, so the rows are dealt here.
 """
 
+import itertools
+import operator
 from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import accumulate, combinations, pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, combinations, pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from toys.blocks import Dense
+from toys.blocks.export import concatenated, to_numpy
 from toys.core.limits import MOST_SHUFFLED_ROWS, check_listable
 from toys.core.randomness import as_seed, generator_for
 from toys.core.selections import Index, as_index, narrowed, numbered, offsets_of, random_order
-from toys.node import Node
+from toys.node import Node, read, scan
 from toys.node.scan import all_cells
 from toys.ops.leaks import Reuse, merged
 from toys.ops.mix import apportion
@@ -27,6 +32,10 @@ from toys.sources import adapt, adapt_column
 MOST_LARGE_GROUPS = 1000
 MOST_WEIGHED_GROUPS = 50_000
 """Beyond this, each group counts as one class, and is not weighed against the others by itself."""
+CHUNK_ROWS = 2**14
+
+Codes = NDArray[Any]
+"""Row numbers, or a number for each row's value, in the dtype that :func:`_dtype_for` gives."""
 
 
 def split(
@@ -58,56 +67,162 @@ def split(
     if stratify is not None or groups is not None:
         check_listable(source.length, "a split with stratify or groups")
     rng = generator_for("split", as_seed(seed)) if shuffle else None
-    rows: Any = (
-        random_order(source.length, rng, MOST_SHUFFLED_ROWS) if rng else range(source.length)
-    )
+    chosen: list[Any]
     if source.length and (stratify is not None or groups is not None or reuse.copies is not None):
-        rows = as_index(rows)
-        classes: Any = None if stratify is None else per_row(source, stratify, "stratify")
+        classes = None if stratify is None else narrowed(per_row(source, stratify, "stratify"))
         together = merged(
             None if groups is None else per_row(source, groups, "groups"), reuse.copies
         )
+        rows: Codes = as_index(_order(source.length, rng)).astype(_dtype_for(source.length))
         if together is None:
-            parts = _deal_rows(narrowed(classes).take(rows), counts, rng)
+            parts = _deal_rows(_taken(classes, rows), counts, rng)
         else:
-            parts = _deal_groups(together, classes, counts, rng).take(rows)
-        chosen = [rows.compress(parts == k) for k in range(len(counts))]
+            parts = _taken(_deal_groups(together, classes, counts, rng), rows)
+        del classes, together
+        chosen = [rows.compress(parts == k).astype(np.intp) for k in range(len(counts))]
     else:
-        chosen = [rows[a:b] for a, b in pairwise(offsets_of(counts).tolist())]
+        order = _order(source.length, rng)
+        chosen = [order[a:b] for a, b in pairwise(offsets_of(counts).tolist())]
     for earlier, later in combinations(range(len(chosen)), 2) if reuse.spans and not rng else ():
         chosen[later] = reuse.apart(chosen[later], chosen[earlier])
     known = {"distinct": True, "sample": shuffle or stratify is not None}
     return tuple(taken(source, own, f"split[{k}]", **known) for k, own in enumerate(chosen))
 
 
-def per_row(source: Node, given: Any, role: str, *, ordered: bool = False) -> Index:
+def _order(length: int, rng: np.random.Generator | None) -> Any:
+    return random_order(length, rng, MOST_SHUFFLED_ROWS) if rng else range(length)
+
+
+def _dtype_for(length: int) -> type:
+    """A dtype that can count to twice as many rows."""
+    return np.int32 if length < 2**30 else np.intp
+
+
+def _chunks(length: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK_ROWS) for start in range(0, length, CHUNK_ROWS))
+
+
+def _taken(values: Any, index: Codes) -> NDArray[Any]:
+    """``values.take(index)``, which would make a wide copy of the whole index."""
+    result = np.empty(len(index), values.dtype)
+    for chunk in _chunks(len(index)):
+        result[chunk] = values.take(index[chunk])
+    return result
+
+
+def per_row(source: Node, given: Any, role: str, *, ordered: bool = False) -> Codes:
     """Number the distinct values of a column, or of one value per row, from 0.
 
     Objects are numbered as they come, unless they should be ``ordered`` and can be.
     """
     if isinstance(given, str | Integral):
-        values = all_cells(chosen_cells(source, given), role)
+        column = chosen_cells(source, given)
     else:
-        column = adapt_column(given)
+        is_text = type(given) in (list, tuple) and given and type(given[0]) is str
+        column = adapt(given) if is_text else adapt_column(given)  # Packing would copy the text.
         if column.length != source.length:
             raise ValueError(
                 f"{role} has {column.length} values but the dataset has {source.length} rows. "
                 "Give one value per row, or one column."
             )
+    if isinstance(whole := column.in_memory(), Dense) and whole.data.dtype != object:
+        return _codes(to_numpy(whole))
+    if ordered or not column.length:
         values = all_cells(column, role)
-    if ordered and values.dtype == object and set(map(type, values)) == {str}:
-        return numbered(values)
-    return _codes(values)
+        is_text = values.dtype == object and set(map(type, values)) == {str}
+        return numbered(values) if is_text else _codes(values)
+    pieces = map(to_numpy, scan(column, role))
+    if (first := next(pieces)).dtype != object:
+        return _codes(concatenated([first, *pieces]))
+    # A dict takes over 100 bytes a value. Hashes take less, but the column is read again for them.
+    most = column.length if column.runs_code else max(column.length // 16, CHUNK_ROWS)
+    codes = _as_they_come(chain([first], pieces), column.length, most)
+    del first, pieces
+    return _by_hash(column, role) if codes is None else codes
 
 
-def _codes(values: NDArray[Any]) -> Index:
-    if values.ndim > 1 and values.dtype != object:  # Along an axis, unique() tells NaNs apart.
+def _codes(values: NDArray[Any]) -> Codes:
+    if values.dtype == object:
+        return _as_they_come([values], len(values), len(values))  # type: ignore[return-value]
+    if values.ndim > 1:  # Along an axis, unique() tells NaNs apart.
         columns = [_codes(column) for column in values.reshape(len(values), -1).T]
         return np.unique(columns, return_inverse=True, axis=1)[1].reshape(-1)
-    if values.dtype != object:
-        return numbered(values)
-    codes: dict[Any, int] = {}
-    return np.array([codes.setdefault(_label(value), len(codes)) for value in values], np.intp)
+    return _ranks(values) if values.dtype.kind in "biufmMSU" and len(values) else numbered(values)
+
+
+def _ranks(values: NDArray[Any]) -> Codes:
+    """As ``numbered``, in less than half the memory."""
+    dtype = _dtype_for(len(values))
+    if values.dtype.kind in "bi":
+        least, greatest = int(values.min()), int(values.max())
+        if greatest - least <= 2 * len(values):  # Marking beats sorting.
+            steps: Codes = np.subtract(values, least, dtype=np.intp)
+            is_there = np.zeros(greatest - least + 1, bool)
+            is_there[steps] = True
+            if is_there.all():
+                return steps.astype(dtype)
+            steps = steps.astype(dtype)
+            return _taken(_counted_off(is_there, dtype), steps)
+    order, is_new = values.argsort(), np.ones(len(values), bool)
+    for chunk in _chunks(len(values) - 1):
+        run = values[order[chunk.start : chunk.stop + 1]]
+        is_new[1:][chunk] = (run[1:] != run[:-1]) & (run[:-1] == run[:-1])  # NaNs come last.
+    codes: Codes = np.empty(len(values), dtype)
+    codes[order] = _counted_off(is_new, dtype)
+    return codes
+
+
+def _counted_off(marks: NDArray[np.bool_], dtype: type) -> Codes:
+    """For each place, the number from 0 of the last mark up to there."""
+    numbers: Codes = marks.astype(dtype)
+    numbers[0] -= 1
+    return numbers.cumsum(out=numbers)
+
+
+def _as_they_come(pieces: Iterable[Any], length: int, most: int) -> Codes | None:
+    """Number objects in the order of their first rows, or give None if over ``most`` differ."""
+    numbers: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes: Codes = np.empty(length, _dtype_for(length))
+    done = 0
+    for labels in map(_labels, pieces):
+        codes[done : done + len(labels)] = np.fromiter(map(numbers.__getitem__, labels), np.intp)
+        done += len(labels)
+        if len(numbers) > most:
+            return None
+    return codes
+
+
+def _by_hash(column: Node, role: str) -> Codes:
+    """As :func:`_as_they_come`, without keeping the objects."""
+
+    def pieces() -> Iterator[NDArray[Any]]:
+        return map(to_numpy, scan(column, role))
+
+    hashes = map(hash, chain.from_iterable(map(_labels, pieces())))
+    codes = _ranks(np.fromiter(hashes, np.int64, column.length))
+    firsts = _taken(_first_rows(codes), codes)
+    is_first = firsts == np.arange(len(firsts), dtype=firsts.dtype)
+    for chunk in _chunks(len(firsts)):
+        later = np.flatnonzero(~is_first[chunk]) + chunk.start
+        pairs = later, firsts[later].astype(np.intp)
+        if len(later) and operator.ne(*[_labels(to_numpy(read(column, rows))) for rows in pairs]):
+            # Two values have one hash.
+            return _as_they_come(pieces(), column.length, column.length)  # type: ignore[return-value]
+    return _taken(_counted_off(is_first, firsts.dtype.type), firsts)
+
+
+def _first_rows(codes: Codes) -> Codes:
+    """Where each number first comes."""
+    firsts: Codes = np.full(codes.max() + 1, len(codes), _dtype_for(len(codes)))
+    for chunk in _chunks(len(codes)):
+        own = codes[chunk].astype(np.intp)
+        np.minimum.at(firsts, own, np.arange(len(own), dtype=firsts.dtype) + chunk.start)
+    return firsts
+
+
+def _labels(values: NDArray[Any]) -> list[Any]:
+    cells: list[Any] = values.tolist()
+    return cells if set(map(type, cells)) <= {str, bytes, int} else list(map(_label, cells))
 
 
 def _label(value: Any) -> Any:
@@ -141,6 +256,7 @@ def _deal_rows(classes: Any, counts: Index, rng: np.random.Generator | None) -> 
     phase = 0.5 if rng is None else rng.random()
     moments = np.concatenate([(np.arange(count) + phase) / max(count, 1) for count in counts])
     turns = np.repeat(narrowed(np.arange(len(counts))), counts)[moments.argsort(kind="stable")]
+    del moments
     by_class = classes.argsort(kind="stable")
     parts = np.empty_like(turns)
     parts[by_class] = turns if rng else turns[np.lexsort((turns, classes[by_class]))]
@@ -148,10 +264,11 @@ def _deal_rows(classes: Any, counts: Index, rng: np.random.Generator | None) -> 
 
 
 def _deal_groups(
-    groups: Index, classes: Index | None, counts: Index, rng: np.random.Generator | None
+    groups: Codes, classes: Codes | None, counts: Index, rng: np.random.Generator | None
 ) -> Index:
     """Each row's part, with whole groups in each and no wanted part empty."""
-    sizes = np.bincount(groups)
+    dtype = _dtype_for(len(groups))
+    sizes = narrowed(np.bincount(groups))
     wanted = np.flatnonzero(counts)
     if len(sizes) < len(wanted):
         raise ValueError(
@@ -159,34 +276,36 @@ def _deal_groups(
         )
     large = np.empty(0, np.intp)
     if rng:
-        large, order = _large_first(rng.permutation(len(sizes)), sizes, counts[wanted].min() / 50)
+        order: Codes = rng.permutation(len(sizes)).astype(dtype)
+        large, order = _large_first(order, sizes, counts[wanted].min() / 50)
     else:
-        order = np.unique(groups, return_index=True)[1].argsort()
+        order = _taken(groups, np.sort(_first_rows(groups)))
     parts, room = np.empty(len(sizes), np.min_scalar_type(len(counts))), counts.astype(float)
     if classes is not None and len(sizes) <= MOST_WEIGHED_GROUPS:
         order = np.append(large, order)
-        parts[order] = wanted[_fill_evenly(order.argsort()[groups], classes, counts[wanted])]
+        parts[order] = wanted[
+            _fill_evenly(_taken(order.argsort(), groups), classes, counts[wanted])
+        ]
     else:
         if rng and len(large):
             parts[large] = _place_at_random(sizes[large].tolist(), room, rng)
-        class_of = np.zeros(len(sizes), np.uint8 if classes is None else np.intp)
-        if classes is not None:
-            class_of[groups] = classes
-        for own in [order] if classes is None else _by_value(order, class_of[order]):
-            _cut(own, sizes.take(own), room.clip(1e-9), parts)
+        for own in [order] if classes is None else _by_class(order, groups, classes):
+            _cut(own, _taken(sizes, own), dtype, room.clip(1e-9), parts)
     for part in wanted:
         if not (parts == part).any():
-            spare = np.flatnonzero(np.bincount(parts)[parts] > 1)
+            spare = np.flatnonzero((np.bincount(parts) > 1)[parts])
             parts[spare[sizes[spare].argmin()]] = part
-    return parts.take(groups)
+    return _taken(parts, groups)
 
 
-def _large_first(order: Index, sizes: Index, limit: float) -> tuple[Index, Index]:
+def _large_first(order: Codes, sizes: Codes, limit: float) -> tuple[Codes, Codes]:
     """The groups that would overfill a part if they came late, largest first, and the others."""
     if sizes.max() <= limit:
         return order[:0], order
-    places = np.flatnonzero(sizes.take(order) > limit)
-    places = places[(-sizes[order[places]]).argsort(kind="stable")[:MOST_LARGE_GROUPS]]
+    places = np.flatnonzero(_taken(sizes, order) > limit)
+    places = places[
+        (-sizes[order[places]].astype(np.intp)).argsort(kind="stable")[:MOST_LARGE_GROUPS]
+    ]
     return order[places], np.delete(order, places)
 
 
@@ -201,38 +320,58 @@ def _place_at_random(sizes: list[int], room: NDArray[Any], rng: np.random.Genera
     return parts
 
 
-def _by_value(items: Index, values: NDArray[Any]) -> list[Index]:
-    return np.split(
-        items[narrowed(values).argsort(kind="stable")], np.bincount(values).cumsum()[:-1]
-    )
+def _by_class(order: Codes, groups: Codes, classes: Codes) -> Iterator[Codes]:
+    """These groups, a class at a time. A group has the class of its last row."""
+    class_of = np.zeros(groups.max() + 1, classes.dtype)
+    class_of[groups] = classes
+    class_of = _taken(class_of, order)
+    bounds = offsets_of(np.bincount(class_of))
+    order = order.take(class_of.argsort(kind="stable"))
+    return (order[a:b] for a, b in pairwise(bounds.data))
 
 
-def _cut(order: Index, sizes: Index, shares: NDArray[Any], parts: NDArray[Any]) -> None:
+def _cut(order: Codes, sizes: Codes, dtype: type, shares: NDArray[Any], parts: Codes) -> None:
     """Give the parts runs of these groups, whose rows are in the proportions of ``shares``."""
-    middles = 2 * sizes.cumsum() - sizes
+    middles: Codes = sizes.astype(dtype)
+    middles.cumsum(out=middles)
+    middles *= 2
+    np.subtract(middles, sizes, out=middles, dtype=dtype)
     ends = middles.searchsorted(
-        (2 * sizes.sum() * shares.cumsum()[:-1] / shares.sum()).astype(np.intp), "right"
+        (2 * sizes.sum() * shares.cumsum()[:-1] / shares.sum()).astype(dtype), "right"
     )
     for part, run in enumerate(np.split(order, ends)):
         parts[run] = part
 
 
-def _fill_evenly(groups: Index, classes: Index, counts: Index) -> list[int]:
-    """Give each group in turn to the part that most lacks the group's classes."""
+def _fill_evenly(groups: Index, classes: Codes, counts: Index) -> list[int]:
+    """Give each group in turn to the part that most lacks its classes. ``groups`` is used up."""
     totals = np.bincount(classes)
-    pairs, sizes = np.unique(groups * len(totals) + classes, return_counts=True)
-    owners, kinds = np.divmod(pairs, len(totals))
-    entries = list(
-        zip(kinds.tolist(), sizes.tolist(), (sizes / totals[kinds]).tolist(), strict=True)
-    )
     filled = [[0] * len(totals) for _ in counts]
     parts, shares = [], counts.tolist()
-    for a, b in pairwise(offsets_of(np.bincount(owners)).tolist()):
+    for entries in _classes_in(groups, classes, totals):
         loads = [
-            sum(weight * (held[kind] + size / 2) for kind, size, weight in entries[a:b]) / share
+            sum(weight * (held[kind] + size / 2) for kind, size, weight in entries) / share
             for held, share in zip(filled, shares, strict=True)
         ]
         parts.append(loads.index(min(loads)))
-        for kind, size, _ in entries[a:b]:
+        for kind, size, _ in entries:
             filled[parts[-1]][kind] += size
     return parts
+
+
+def _classes_in(groups: Index, classes: Codes, totals: Index) -> Iterator[list[Any]]:
+    """For each group: each of its classes, with its rows there, and their share of the class."""
+    bounds = offsets_of(np.bincount(groups))
+    cuts = np.unique(bounds[bounds.searchsorted([*range(0, len(groups), CHUNK_ROWS), len(groups)])])
+    groups *= len(totals)
+    groups += classes
+    groups.sort()
+    for start, end in pairwise(cuts.tolist()):
+        keys = groups[start:end]
+        edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
+        (owners, kinds), sizes = np.divmod(keys[edges[:-1]], len(totals)), np.diff(edges)
+        entries = list(
+            zip(kinds.tolist(), sizes.tolist(), (sizes / totals[kinds]).tolist(), strict=True)
+        )
+        for a, b in pairwise(offsets_of(np.bincount(owners - owners[0])).tolist()):
+            yield entries[a:b]
