@@ -1,3 +1,4 @@
+import tracemalloc
 from collections import namedtuple
 
 import numpy as np
@@ -38,3 +39,14 @@ def test_lengths():
     for bare in ([["ab", "c"], ["d"]], [1, 2]):
         with pytest.raises((TypeError, ValueError), match=r"toys\.columns"):
             toys.lengths(bare)
+
+
+def test_lengths_take_32_bytes_a_row():
+    ds = toys.shuffle(toys.columns([[7], [7, 7]] * 150_000))
+    tracemalloc.start()
+    try:
+        toys.lengths(ds)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= 32 * len(ds)

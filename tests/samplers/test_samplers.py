@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from functools import partial
 from itertools import chain, pairwise
 
@@ -231,3 +232,31 @@ def test_the_plots_areas_are_the_padding(make, shape):
     padded, data = np.sum(areas, axis=0)
     assert 1 - data / padded == pytest.approx(sampler.padding(), abs=0.01)
     assert (len(areas), sampler.epoch) == (len(shape), 0)
+
+
+@pytest.mark.parametrize("kind", [FixedBucketSampler, SortedBucketSampler, TokenBudgetSampler])
+@pytest.mark.parametrize(("size", "most"), [(1, 32), (32, 22)])
+def test_the_bytes_that_a_first_batch_takes_for_each_row(kind, size, most):
+    lengths = np.random.default_rng(0).integers(300, 500, 300_000)
+    size *= 500 if kind is TokenBudgetSampler else 1
+    tracemalloc.start()
+    try:
+        next(iter(kind(lengths, size, shuffle=True)))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= most * len(lengths)
+
+
+@each_sampler
+def test_what_a_sampler_gives_out_is_wide(make):
+    sampler = make(LENGTHS)
+    given = sampler.lengths, *sampler.arrange(None), *sampler.arrange(np.random.default_rng(0))
+    assert {array.dtype for array in given} == {np.dtype(np.intp)}
+
+
+@each_sampler
+def test_a_sampler_that_was_pickled_with_wide_lengths(make):
+    old = make(LENGTHS, shuffle=True)
+    old.lengths = vars(old).pop("_lengths").astype(np.intp)
+    assert list(pickle.loads(pickle.dumps(old))) == list(make(LENGTHS, shuffle=True))

@@ -1,19 +1,26 @@
 """What the samplers that group rows by length share."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch.utils.data import Sampler
 
 from toys.core.checks import at_least
 from toys.core.randomness import as_seed, generator_for
-from toys.core.selections import Index, offsets_of, runs
+from toys.core.selections import Index, narrowed, runs
 from toys.samplers.plotting import plot_batches
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Narrow = NDArray[Any]
+"""Natural numbers in the smallest dtype that holds them, in which arithmetic may overflow."""
+
+CHUNK_ROWS = 2**15
 
 
 class LengthSampler(Sampler[list[int]]):
@@ -29,10 +36,20 @@ class LengthSampler(Sampler[list[int]]):
     """
 
     def __init__(self, lengths: Any, shuffle: bool, seed: int) -> None:
-        self.lengths = as_lengths("lengths", lengths)
+        self._lengths = as_lengths("lengths", lengths)
         self.shuffle, self.seed, self.epoch = shuffle, as_seed(seed), 0
 
-    def _group(self, rng: np.random.Generator | None) -> tuple[Index, Index]:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_lengths" not in state:  # From 0.1.0.
+            self._lengths = narrowed(state["lengths"])
+
+    @cached_property
+    def lengths(self) -> Index:
+        """The length, or the lengths, of each row."""
+        return self._lengths.astype(np.intp)
+
+    def _group(self, rng: np.random.Generator | None) -> tuple[Narrow, Narrow]:
         """Draw all row numbers, batch after batch, and the size of each batch."""
         raise NotImplementedError
 
@@ -40,9 +57,9 @@ class LengthSampler(Sampler[list[int]]):
         """The further lines of :meth:`stats`."""
         raise NotImplementedError
 
-    def _deal(self, rng: np.random.Generator, sizes: Index) -> Index:
+    def _deal(self, rng: np.random.Generator, sizes: Narrow) -> Narrow:
         """Draw the order of the batches."""
-        return rng.permutation(len(sizes))
+        return rng.permutation(len(sizes)).astype(np.min_scalar_type(len(sizes)))
 
     def arrange(self, rng: np.random.Generator | None) -> tuple[Index, Index]:
         """One epoch: all row numbers in batch order, and the ``len(self) + 1`` batch boundaries.
@@ -50,11 +67,14 @@ class LengthSampler(Sampler[list[int]]):
         It is shuffled by ``rng``, if there is one. The sampler does not change.
         """
         rows, sizes = self._group(rng)
-        offsets = offsets_of(sizes)
-        if rng is None:
-            return rows, offsets
-        dealt = self._deal(rng, sizes)
-        return rows.take(runs(offsets[dealt], sizes[dealt])), offsets_of(sizes[dealt])
+        if rng is not None and len(rows):
+            starts, dealt = narrowed(_offsets(sizes)), self._deal(rng, sizes)
+            starts, sizes = starts[dealt], sizes[dealt]
+            del dealt
+            rows = _gathered(rows, starts, sizes)
+            del starts
+        rows = rows.astype(np.intp)
+        return rows, _offsets(sizes)
 
     def _upcoming(self) -> tuple[Index, Index]:
         rng = generator_for("buckets", self.seed, self.epoch) if self.shuffle else None
@@ -69,7 +89,7 @@ class LengthSampler(Sampler[list[int]]):
         rows, offsets = self._upcoming()
         self.epoch += 1
         numbers = rows.data  # A memoryview slices and lists faster than an array.
-        for start, end in pairwise(offsets.tolist()):
+        for start, end in pairwise(offsets.data):
             yield numbers[start:end].tolist()
 
     def __len__(self) -> int:
@@ -77,7 +97,7 @@ class LengthSampler(Sampler[list[int]]):
 
     def stats(self) -> str:
         """Describe the buckets, for printing."""
-        lines = [f"sample_num={len(self.lengths)}, batch_num={len(self)}"]
+        lines = [f"sample_num={len(self._lengths)}, batch_num={len(self)}"]
         lines += [f"{name}={value}" for name, value in self._settings().items()]
         return "\n  ".join([f"{type(self).__name__}:", *lines])
 
@@ -95,7 +115,7 @@ class LengthSampler(Sampler[list[int]]):
         return plot_batches(by_column(self.lengths)[rows], offsets, title)
 
 
-def as_lengths(name: str, values: Any) -> Index:
+def as_lengths(name: str, values: Any) -> Narrow:
     """Copy one integer, or one tuple of integers, for each row."""
     wanted = f"{name} must be a sequence of integers, or of equally long tuples of integers"
     try:
@@ -107,26 +127,47 @@ def as_lengths(name: str, values: Any) -> Index:
             f"{wanted}, not {array.dtype.name} of shape {array.shape}. "
             "toys.lengths(ds, column) measures sequences."
         )
-    lengths = array.astype(np.intp)
-    if lengths.min(initial=0) < 0:
-        raise ValueError(f"{name} cannot be negative, but one is {lengths.min()}.")
-    return lengths
+    if array.min(initial=0) < 0:
+        raise ValueError(f"{name} cannot be negative, but one is {array.min()}.")
+    return array.astype(np.min_scalar_type(int(array.max(initial=0))))
 
 
-def by_column(lengths: Index) -> Index:
+def _offsets(sizes: Narrow) -> Index:
+    """As ``offsets_of``, which would make a wide copy of the sizes first."""
+    offsets = np.zeros(len(sizes) + 1, np.intp)
+    offsets[1:] = sizes
+    return offsets.cumsum(out=offsets)
+
+
+def _gathered(rows: Narrow, starts: Narrow, sizes: Narrow) -> Narrow:
+    """These runs of rows, end to end. Their places are only listed for a few at a time."""
+    result, done = np.empty_like(rows), 0
+    step = max(CHUNK_ROWS * len(sizes) // len(rows), 1)
+    for k in range(0, len(sizes), step):
+        places = runs(starts[k : k + step].astype(np.intp), sizes[k : k + step].astype(np.intp))
+        result[done : done + len(places)] = rows.take(places)
+        done += len(places)
+    return result
+
+
+def by_column(lengths: Narrow) -> Narrow:
     """Lengths of shape ``(rows, columns)``."""
     return lengths if lengths.ndim == 2 else lengths[:, None]
 
 
-def batch_sizes(count: int, size: int) -> Index:
+def batch_sizes(count: int, size: int) -> Narrow:
     """Full batches for ``count`` rows, then a short one for the rest."""
-    return np.diff(np.arange(0, count, size), append=count)
+    size = max(min(size, count), 1)
+    sizes = np.full(-(-count // size), size, np.min_scalar_type(size))
+    sizes[count // size :] = count % size
+    return sizes
 
 
-def shuffled_within(rows: Index, bounds: Index, rng: np.random.Generator | None) -> Index:
+def shuffled_within(rows: Narrow, bounds: Index, rng: np.random.Generator | None) -> Narrow:
     """A copy of ``rows``, shuffled between each two ``bounds``."""
     rows = rows.copy()
     if rng is not None:
         for start, end in pairwise(bounds.tolist()):
-            rng.shuffle(rows[start:end])
+            # NumPy shuffles wide numbers faster.
+            rows[start:end] = rows[start:end].take(rng.permutation(end - start))
     return rows

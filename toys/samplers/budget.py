@@ -7,7 +7,7 @@ import numpy as np
 from toys.core.checks import at_least
 from toys.core.pickling import exported_by
 from toys.core.selections import Index, narrowed
-from toys.samplers.base import LengthSampler, by_column, shuffled_within
+from toys.samplers.base import LengthSampler, Narrow, by_column, shuffled_within
 
 ALIKE = 0.02
 """Rows whose lengths differ by less than this share may swap batches between epochs."""
@@ -28,7 +28,7 @@ class TokenBudgetSampler(LengthSampler):
     ) -> None:
         super().__init__(lengths, shuffle, seed)
         self.max_tokens = at_least(1, max_tokens, "max_tokens")
-        longest = by_column(self.lengths).max(axis=1, initial=1)
+        longest = by_column(self._lengths).max(axis=1, initial=1)
         greatest = longest.max(initial=0)
         if greatest > self.max_tokens:
             raise ValueError(
@@ -36,9 +36,9 @@ class TokenBudgetSampler(LengthSampler):
                 f"max_tokens={max_tokens}. Raise max_tokens, or shorten the rows with "
                 "toys.transforms.Clip."
             )
-        self._rows = np.argsort(narrowed(greatest - longest), kind="stable")
+        self._rows = narrowed(np.argsort(narrowed(greatest - longest), kind="stable"))
 
-        distinct, counts = (a[::-1] for a in np.unique(longest, return_counts=True))
+        distinct, counts = _counted(longest)
         ends, room = counts.cumsum(), self.max_tokens // distinct
         # Swapping rows that allow the same batch size keeps every batch within the budget.
         is_last = np.diff(room, append=0) != 0
@@ -49,7 +49,7 @@ class TokenBudgetSampler(LengthSampler):
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def _group(self, rng: np.random.Generator | None) -> tuple[Index, Index]:
+    def _group(self, rng: np.random.Generator | None) -> tuple[Narrow, Narrow]:
         return shuffled_within(self._rows, self._bounds, rng), self._sizes
 
     def _settings(self) -> dict[str, Any]:
@@ -57,14 +57,21 @@ class TokenBudgetSampler(LengthSampler):
         return {"max_tokens": self.max_tokens, "batch_size": f"{min(sizes)} to {max(sizes)}"}
 
 
-def _fill(room: list[int], ends: list[int]) -> Index:
+def _counted(lengths: Narrow) -> tuple[Index, Index]:
+    """The distinct lengths from the longest down, and how many rows have each."""
+    # NumPy sorts fewer than 32 bits slowly on most processors.
+    wide = lengths.astype(np.promote_types(lengths.dtype, np.uint32))
+    distinct, counts = np.unique(wide, return_counts=True)
+    return distinct[::-1].astype(np.intp), counts[::-1]
+
+
+def _fill(room: list[int], ends: list[int]) -> Narrow:
     """The batch sizes for sorted rows, where a batch that starts before an end has that room."""
-    sizes: list[int] = []
-    start = 0
+    counts, start = [], 0
     for size, end in zip(room, ends, strict=True):
-        count = len(range(start, end, size))
-        sizes += [size] * count
-        start += size * count
-    if sizes:
+        counts.append(len(range(start, end, size)))
+        start += size * counts[-1]
+    sizes: Narrow = narrowed(np.array(room, np.intp)).repeat(counts)
+    if counts:
         sizes[-1] -= start - ends[-1]
-    return np.array(sizes, np.intp)
+    return sizes

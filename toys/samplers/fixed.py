@@ -12,6 +12,7 @@ from toys.core.pickling import exported_by
 from toys.core.selections import Index, narrowed, offsets_of
 from toys.samplers.base import (
     LengthSampler,
+    Narrow,
     as_lengths,
     batch_sizes,
     by_column,
@@ -55,7 +56,7 @@ class FixedBucketSampler(LengthSampler):
         batch_size = at_least(1, batch_size, "batch_size")
         if not isinstance(ratio, Real) or not 0 <= ratio < inf:
             raise ValueError(f"ratio must be a number of at least 0, not {ratio!r}.")
-        table = by_column(self.lengths)
+        table = by_column(self._lengths)
         if bucket_keys is None:
             keys = _even_keys(table, at_least(1, num_buckets, "num_buckets"))
         else:
@@ -68,7 +69,7 @@ class FixedBucketSampler(LengthSampler):
         # In floats, 0.29 * 100 is 28.999...
         scale = Fraction(str(ratio)) * batch_size * int(table.max(axis=0, initial=0).sum())
         self.bucket_keys: list[Any] = [
-            tuple(k) if self.lengths.ndim > 1 else k[0] for k in keys.tolist()
+            tuple(k) if self._lengths.ndim > 1 else k[0] for k in keys.tolist()
         ]
         self.counts: list[int] = counts.tolist()
         self.batch_sizes: list[int] = [
@@ -76,31 +77,32 @@ class FixedBucketSampler(LengthSampler):
         ]
 
         # The longest bucket comes first, so that a batch too large for memory fails at once.
-        self._rows: Index = np.argsort(narrowed(buckets.max(initial=0) - buckets), kind="stable")
+        ranks = narrowed(buckets.max(initial=0) - buckets)
+        self._rows: Narrow = narrowed(ranks.argsort(kind="stable"))
         self._bounds: Index = offsets_of(counts[::-1])
         sizes = map(batch_sizes, self.counts[::-1], self.batch_sizes[::-1])
-        self._sizes: Index = np.concatenate([counts[:0], *sizes])
+        self._sizes: Narrow = np.concatenate([np.empty(0, np.uint8), *sizes])
 
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def _group(self, rng: np.random.Generator | None) -> tuple[Index, Index]:
+    def _group(self, rng: np.random.Generator | None) -> tuple[Narrow, Narrow]:
         return shuffled_within(self._rows, self._bounds, rng), self._sizes
 
     def _settings(self) -> dict[str, Any]:
         return {"key": self.bucket_keys, "cnt": self.counts, "batch_size": self.batch_sizes}
 
 
-def _even_keys(lengths: Index, count: int) -> Index:
+def _even_keys(lengths: Narrow, count: int) -> Index:
     if not len(lengths):
         return lengths
-    least, greatest = lengths.min(axis=0), lengths.max(axis=0)
+    least, greatest = lengths.min(axis=0).astype(np.intp), lengths.max(axis=0).astype(np.intp)
     width = np.maximum((greatest - least + 1) // count, 1)
     keys: Index = np.maximum(greatest - np.arange(count)[:, None] * width, least)
     return keys
 
 
-def _smallest_cover(keys: Index, lengths: Index) -> Any:
+def _smallest_cover(keys: Narrow, lengths: Narrow) -> Any:
     """The number of each row's bucket."""
     if len(lengths) and keys.shape[1] != lengths.shape[1]:
         raise ValueError(

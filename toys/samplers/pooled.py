@@ -6,8 +6,8 @@ import numpy as np
 
 from toys.core.checks import at_least
 from toys.core.pickling import exported_by
-from toys.core.selections import Index, narrowed
-from toys.samplers.base import LengthSampler, batch_sizes, by_column
+from toys.core.selections import narrowed
+from toys.samplers.base import LengthSampler, Narrow, batch_sizes, by_column
 
 
 @exported_by("toys.samplers")
@@ -34,15 +34,15 @@ class SortedBucketSampler(LengthSampler):
             at_least(1, batch_size, "batch_size"),
             at_least(1, mult, "mult"),
         )
-        self._keys = narrowed(self.lengths.max(initial=0) - by_column(self.lengths).T[::-1])
 
     def __len__(self) -> int:
-        return -(-len(self.lengths) // self.batch_size)
+        return -(-len(self._lengths) // self.batch_size)
 
-    def _group(self, rng: np.random.Generator | None) -> tuple[Index, Index]:
-        count, pool = len(self.lengths), self.mult * self.batch_size
+    def _group(self, rng: np.random.Generator | None) -> tuple[Narrow, Narrow]:
+        count, pool = len(self._lengths), self.mult * self.batch_size
         rows = np.arange(count) if rng is None else rng.permutation(count)
-        keys = self._keys.take(rows, axis=1)
+        keys = by_column(self._lengths.take(rows, axis=0)).T[::-1]
+        np.invert(keys, out=keys)  # The longest come first.
         for start in range(0, count, pool):
             part = rows[start : start + pool]
             part[:] = part.take(np.lexsort(keys[:, start : start + pool]))
@@ -50,12 +50,15 @@ class SortedBucketSampler(LengthSampler):
         if rng is not None and count:
             # If the short batch always held the shortest rows, dropping it would starve them.
             rng.shuffle(sizes[(count - 1) // pool * self.mult :])
-        return rows, sizes
+        del keys
+        return narrowed(rows), sizes
 
-    def _deal(self, rng: np.random.Generator, sizes: Index) -> Index:
+    def _deal(self, rng: np.random.Generator, sizes: Narrow) -> Narrow:
         # Accelerate takes a short batch for the end of the epoch.
-        is_full = sizes == self.batch_size
-        return np.append(rng.permutation(np.flatnonzero(is_full)), np.flatnonzero(~is_full))
+        is_short = sizes != self.batch_size
+        order: Narrow = is_short.argsort(kind="stable")
+        rng.shuffle(order[: len(order) - np.count_nonzero(is_short)])
+        return order.astype(np.min_scalar_type(len(order)))
 
     def _settings(self) -> dict[str, Any]:
         return {"batch_size": self.batch_size, "mult": self.mult}
