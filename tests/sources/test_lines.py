@@ -1,8 +1,10 @@
 """``toys.lines``."""
 
 import bz2
+import gc
 import gzip
 import lzma
+import os
 import pickle
 import resource
 import tempfile
@@ -188,3 +190,37 @@ def test_a_compressed_file_gives_its_lines(tmp_path, suffix, library):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises((ValueError, OSError, EOFError), match=path.name):
         toys.lines(path)
+
+
+@pytest.fixture
+def many(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "SMALL_FILE", 0)
+    paths = [tmp_path / f"{k}.txt" for k in range(300)]
+    for k, path in enumerate(paths):
+        path.write_text("\n".join(map(str, range(10 * k, 10 * k + 10))))
+    return paths
+
+
+def test_a_shuffled_epoch_opens_each_file_once_and_keeps_none_open(many, monkeypatch):
+    ds, opened = toys.lines(many), []
+    monkeypatch.setattr(module, "open", lambda *a: opened.append(a) or open(*a), raising=False)
+    gc.collect()
+    descriptors, maps = len(os.listdir("/dev/fd")), len(module._MAPS)
+    lines = [line for batch in toys.batches(ds, 64, shuffle=True) for line in batch]
+    assert sorted(map(int, lines)) == list(range(3000)) and len(opened) == 300
+    assert len(os.listdir("/dev/fd")) <= descriptors
+    del ds
+    gc.collect()
+    assert len(module._MAPS) == maps
+
+
+@pytest.mark.parametrize("most_maps", [0, 100, 10_000])
+@pytest.mark.parametrize("content", [b"", b"x\n" * 5000])
+def test_one_of_many_files_must_not_change(many, monkeypatch, most_maps, content):
+    monkeypatch.setattr(module, "MOST_MAPS", most_maps)
+    ds = toys.lines(many)
+    assert list(map(int, read(ds))) == list(range(3000))
+    many[-1].write_bytes(content)
+    for attempt in (lambda: ds[-1], lambda: list(toys.batches(ds, 64, shuffle=True))):
+        with pytest.raises(OSError, match=r"299\.txt has changed"):
+            attempt()

@@ -1,11 +1,13 @@
 """The lines of text files, read on demand through an index."""
 
 import codecs
+import ctypes
 import importlib
 import mmap
 import os
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,10 @@ from toys.node import Deferred, Source
 SMALL_FILE, MOST_HELD = 2**17, 2**26
 """Files of up to so many bytes stay in memory, until that many bytes do."""
 
-MOST_MAPS = 32
-"""Each map holds a file descriptor."""
+MOST_MAPS = 2**15
+"""Half of what Linux allows a process. Further files are opened for each line."""
 
+_MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _BLOCK = 2**20
 _COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
@@ -64,7 +67,18 @@ class TextFile:
         if self.held is not None:
             return self.held
         with open(self.path, "rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self.check()  # To read past the end of a file that has shrunk would crash.
+            content = _mapped(file.fileno(), self.stamp[0])
+        _MAPS[id(content)] = content
+        return content
+
+    def __getitem__(self, span: slice) -> bytes:
+        """Some bytes, read without a map."""
+        with open(self.path, "rb", buffering=0) as file:
+            file.seek(span.start)
+            data = file.read(span.stop - span.start)
+        self.check()
+        return data
 
     def starts(self, codec: str, advance: Callable[[int], None]) -> Index:
         """Where each line starts, and where one more would."""
@@ -96,6 +110,28 @@ class TextFile:
                 "Pass the file's own encoding=, such as encoding='cp1252' or encoding='utf-16'."
             )
             raise
+
+
+def _mapped(descriptor: int, size: int) -> Any:
+    """A file's bytes. Before Python 3.13, an ``mmap`` would use up a descriptor while it lives."""
+    if os.name != "posix":
+        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+    address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    content = (ctypes.c_char * size).from_address(address)
+    # At exit, a thread may still be reading.
+    weakref.finalize(content, _libc().munmap, address, size).atexit = False
+    return content
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.munmap.argtypes = span = ctypes.c_void_p, ctypes.c_size_t
+    libc.mmap.argtypes = *span, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+    libc.mmap.restype = ctypes.c_void_p
+    return libc
 
 
 def _splits_as_bytes(encoding: str) -> bool:
@@ -131,7 +167,9 @@ class Lines(Source):
         files = self.files
         if not self.any_mapped:
             return [file.held for file in files].__getitem__
-        return lru_cache(MOST_MAPS)(lambda k: files[k].content())
+        return cache(
+            lambda k: files[k].content() if files[k].held or len(_MAPS) < MOST_MAPS else files[k]
+        )
 
     def row(self, i: int) -> Any:
         k = int(self.firsts.searchsorted(i, "right")) - 1
