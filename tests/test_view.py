@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, StackDataset
 
 import toys
 from tests.support import Failing, Foreign, one_batch, told
@@ -84,3 +84,14 @@ def test_iterating_runs_no_code_ahead():
     source = Foreign(range(100))
     rows = iter(toys.zip(source, np.arange(100)))
     assert [next(rows) for _ in range(3)][-1] == (2, 2) and source.asked == [0, 1, 2]
+
+
+def test_adding_views_concatenates_them():
+    views = [toys.columns(x=[k]) for k in range(1000)]
+    for start in views[0][:0], []:
+        ds = sum(views, start)
+        assert type(ds) is type(views[0]) and list(ds) == [{"x": k} for k in range(1000)]
+    assert list(views[1] + StackDataset(x=[7]) + [{"x": 8}]) == [{"x": 1}, {"x": 7}, {"x": 8}]
+    assert one_batch(StackDataset(x=[7]) + views[1])["x"] == [7, 1]
+    with pytest.raises(TypeError, match="not a dataset: int"):
+        views[0] + 1

@@ -13,7 +13,10 @@ from toys.core.portable import portable
 from toys.core.selections import as_selection, out_of_range
 from toys.node import Node
 from toys.node.scan import each_row
+from toys.ops.align import lined_up
+from toys.ops.concat import concatenate
 from toys.ops.subset import taken
+from toys.sources import adapt
 from toys.sources.libraries import keeps_reads
 
 
@@ -21,7 +24,7 @@ class View(torch.utils.data.Dataset[Any]):
     """A lazy, immutable dataset that behaves like the list of its rows.
 
     An integer gives a row. A slice, a mask or a sequence of integers gives another view, as
-    :func:`toys.subset` does.
+    :func:`toys.subset` does. ``a + b`` is :func:`toys.concat`.
 
     >>> ds = toys.columns(x=[1, 2, 3], y=["a", "b", "c"])
     >>> ds[-1]
@@ -79,6 +82,12 @@ class View(torch.utils.data.Dataset[Any]):
         except Exception as error:
             note_row(error, i)
             raise
+
+    def __add__(self, other: Any) -> "View":  # type: ignore[override]
+        return View(concatenate(lined_up([adapt(self), adapt(other)])))
+
+    def __radd__(self, other: Any) -> "View":
+        return View(adapt(other)) + self
 
     # Python's own fallbacks would take an IndexError from the user's code for the end.
     def __iter__(self) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 import pickle
 import tracemalloc
 from collections import namedtuple
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from tests.support import (
     one_batch,
     plain,
 )
+from toys.ops import concat as module
 
 
 def test_concat_indices():
@@ -125,3 +127,54 @@ def test_every_row_of_a_concat_comes_from_its_own_part(sizes):
 def test_concat_hands_on_a_namedtuple_that_is_already_in_order():
     point = namedtuple("Point", "u v")(1, 2)
     assert toys.concat(toys.map([point], abs, column=0), [point])[1] is point
+
+
+WHOLE = toys.columns(x=np.arange(3000), y=np.arange(3000.0))
+PARTS = {
+    "sources": lambda k: toys.columns(x=np.arange(k, k + 3), y=np.zeros(3)),
+    "slices": lambda k: WHOLE[k : k + 3],
+    "shuffles": lambda k: toys.shuffle(toys.columns(y=np.zeros(3, "f4"), x=np.arange(k, k + 3))),
+    "shuffled concats": lambda k: toys.shuffle(toys.concat([k], [k + 1, k + 2])),
+    "unknown": lambda k: Foreign([(k, "a")] * (k % 3)),
+}
+
+
+@pytest.mark.parametrize("make", PARTS.values(), ids=PARTS)
+@pytest.mark.parametrize("backwards", [False, True])
+def test_adding_parts_in_a_loop_is_linear(monkeypatch, make, backwards):
+    parts, seen, join = [make(k) for k in range(1500)], [], module.concat_nodes
+    monkeypatch.setattr(
+        module,
+        "concat_nodes",
+        lambda nodes: seen.append(sum(n.length > 0 for n in nodes)) or join(nodes),
+    )
+    if backwards:
+        ds = reduce(lambda whole, part: toys.concat(part, whole), parts[::-1])
+    else:
+        ds = reduce(toys.concat, parts)
+    twin, once = pickle.loads(pickle.dumps(ds)), toys.concat(*parts)
+    assert sum(size > 1 for size in seen) < 20 and sum(seen) < 3 * len(parts)
+    assert repr(ds) == repr(once) and toys.names(ds) == toys.names(once)
+    assert list(ds) == list(twin) == list(once) and ds[-2] == once[-2]
+    assert plain(one_batch(ds)) == plain(one_batch(once))
+
+
+def test_adding_parts_in_a_loop_settles_them_at_once():
+    ds = reduce(toys.concat, map(PARTS["sources"], range(20)))
+    with pytest.raises(ValueError, match="cannot line up"):
+        toys.concat(ds, toys.columns(x=[1], z=[2]))
+    assert toys.concat(ds, toys.columns(y=[1.0], x=[0.5]))[0]["x"].dtype == np.float64
+
+
+def test_loops_of_concats_and_shuffles_do_not_nest():
+    ds = toys.concat(*[[k] for k in range(10)])
+    for k in range(10, 3010, 10):
+        many = toys.concat(*[[i] for i in range(k, k + 10)])
+        ds = toys.shuffle(toys.concat(many, ds))
+    assert sorted(ds) == list(range(3010)) and ds._node.depth < 5
+
+
+def test_copies_are_found_among_parts_that_were_added_in_a_loop():
+    ds = reduce(toys.concat, [WHOLE[:20]] * 12)
+    train, test = (set(toys.arrays(part)[0]) for part in toys.split(ds, 0.5))
+    assert train and test and not train & test

@@ -13,23 +13,27 @@ class Lineage(NamedTuple):
     length: int
     inputs: tuple["Lineage", ...] = ()
     height: int = 0
+    more: int = 0
+    """How many further inputs there are, which are too many to draw."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.label}: {self.length:,} row{'' if self.length == 1 else 's'}"
-        shown = [list(each.lines()) for each in self.inputs[:MOST_BRANCHES]]
-        if len(self.inputs) > MOST_BRANCHES:
-            shown.append([f"... and {len(self.inputs) - MOST_BRANCHES:,} more"])
+        shown = [list(each.lines()) for each in self.inputs]
+        if self.more:
+            shown.append([f"... and {self.more:,} more"])
         for k, (first, *rest) in enumerate(shown, 1):
             branch, stem = ("`- ", "   ") if k == len(shown) else ("|- ", "|  ")
             yield branch + first
             yield from (stem + line for line in rest)
 
 
-def lineage_of(label: str, length: int, inputs: Sequence[Lineage]) -> Lineage:
-    """Draw an operation over its inputs. One that is too deep to read is cut short."""
-    kept = tuple([each if each.height < MOST_LEVELS else _cut_short(each) for each in inputs])
-    return Lineage(label, length, kept, 1 + max([each.height for each in kept], default=0))
+def lineage_of(label: str, length: int, inputs: Sequence[Lineage], more: int = 0) -> Lineage:
+    """Draw an operation over its inputs. One that is too deep or too wide to read is cut short."""
+    shown = inputs[:MOST_BRANCHES]
+    kept = tuple([each if each.height < MOST_LEVELS else _cut_short(each) for each in shown])
+    height = 1 + max([each.height for each in kept], default=0)
+    return Lineage(label, length, kept, height, more + len(inputs) - len(kept))
 
 
 def _cut_short(deep: Lineage) -> Lineage:
-    return deep._replace(label="...", inputs=(), height=0)
+    return Lineage("...", deep.length)

@@ -50,7 +50,11 @@ def concat(*datasets: Any) -> Node:
 
 def concatenate(parts: Sequence[Node], label: str = "concat") -> Node:
     """The dataset of all the rows of datasets that are lined up."""
-    node = concat_nodes(parts)
+    drawn, filled = [part.lineage for part in parts], [part for part in parts if part.length]
+    inputs = [each for d in drawn for each in (d.inputs if d.label == label else [d])]
+    more = sum([d.more for d in drawn if d.label == label])
+    # A part that is itself a concat of many is probably being added to in a loop.
+    node = Appended(filled) if more and len(filled) > 1 else concat_nodes(parts)
     check_depth(node.depth)
     hints = leftmost([part.hints for part in parts if part.hints])
     if hints and len(parts) > 1:
@@ -59,9 +63,7 @@ def concatenate(parts: Sequence[Node], label: str = "concat") -> Node:
             owner = next(part for part in parts if part.hints.get(name) not in (None, {}))
             if owner is not parts[0]:
                 hints |= following({name: hints[name]}, owner, node)
-    drawn = [part.lineage for part in parts]
-    inputs = [each for d in drawn for each in (d.inputs if d.label == label else [d])]
-    return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs))
+    return node.replace(hints=hints, lineage=lineage_of(label, node.length, inputs, more))
 
 
 def concat_nodes(nodes: Sequence[Node]) -> Node:
@@ -69,9 +71,17 @@ def concat_nodes(nodes: Sequence[Node]) -> Node:
     filled = [node for node in nodes if node.length]
     if len(filled) <= 1:
         return filled[0] if filled else next((n for n in nodes if n.schema.known), nodes[0])
-    parts = [part for node in filled for part in _parts_of(node)]
+    parts = [part for node in filled for part in _parts_of(_joined(node))]
     concat = Concat(parts, filled if all(node.schema.known for node in filled) else parts)
     return _indexed(parts) if concat.length <= MOST_INDEXED_ROWS and _is_tangled(parts) else concat
+
+
+def _joined(node: Node) -> Node:
+    """The same rows, without an :class:`Appended` in front of their parts."""
+    if type(node) is Subset and type(node.source) is Appended:
+        whole = node.source.children[0]
+        return take(whole, node.selection, distinct=node.distinct, sample=node.sample)
+    return node.children[0] if type(node) is Appended else node
 
 
 def _parts_of(node: Node) -> Sequence[Node]:
@@ -238,6 +248,51 @@ class Concat(Node):
         cuts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
         for a, b in pairwise(cuts):
             yield owners.item(a), places[a:b], rows[a:b]
+
+
+class Appended(Concat):
+    """Parts that are only joined, into its one child, when that is first needed.
+
+    Joining takes time for each part within the parts, so to join at every turn of a loop that adds
+    one would be quadratic.
+    """
+
+    def __init__(self, parts: Sequence[Node]) -> None:
+        super().__init__(parts, parts)
+        del self.children
+        self.starts, self.depth = [0, self.length], max(map(_depth_once_joined, parts))
+        self.pending: list[Any] = [p.pending if type(p) is Appended else p for p in parts]
+        """Nodes, and lists like this one."""
+
+    @cached_property
+    def children(self) -> tuple[Node, ...]:  # type: ignore[override]
+        parts: list[Node] = []
+        stack: list[Any] = [self.pending]
+        while stack:
+            if isinstance(top := stack.pop(), list):
+                stack += top[::-1]
+            else:
+                parts.append(top)
+        # In place, so that copies of this node share the work, and so that no pickle is deep.
+        self.pending[:] = [whole := concat_nodes(parts)]
+        return (whole,)
+
+    def row(self, i: int) -> Any:
+        return self.children[0].row(i)
+
+    def origin(self) -> Origin:
+        return self.children[0].origin()
+
+    def reader(self) -> Reader:
+        return self.children[0].reader()
+
+
+def _depth_once_joined(part: Node) -> int:
+    """At most, a part's sources end up beneath one subset of one concat."""
+    if type(part) is Appended:
+        return part.depth
+    source, _ = _unwrapped(_joined(part))
+    return source.depth + (1 if type(source) is Concat else 2)
 
 
 def _zipped_widths(node: Node) -> tuple[int, ...]:

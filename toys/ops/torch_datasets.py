@@ -1,11 +1,12 @@
 """Seeing through torch's own combinators."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset, TensorDataset
 
+from toys.core.hints import hints_of
 from toys.core.schema import Schema
 from toys.core.selections import as_selection
 from toys.node import Node
@@ -28,7 +29,7 @@ def see_through(dataset: Any) -> Node | None:
         if _is_as_torch_wrote_it(kind, StackDataset):
             return _stack("StackDataset", dataset.datasets)
         if _is_as_torch_wrote_it(kind, ConcatDataset):
-            parts = [adapt(part) for part in dataset.datasets]
+            parts = [adapt(part) for part in _concatenated(dataset)]
             if sum(part.length for part in parts) == len(dataset):
                 return concatenate(lined_up(parts, as_torch=True), "ConcatDataset")
     except ClassConflict:
@@ -45,6 +46,18 @@ def _is_as_torch_wrote_it(kind: type, base: type) -> bool:
     methods = [vars(base)[name] for name in ("__getitem__", "__getitems__") if name in vars(base)]
     files = {getattr(getattr(method, "__code__", None), "co_filename", None) for method in methods}
     return files == {Dataset.__getitem__.__code__.co_filename}
+
+
+def _concatenated(dataset: Any) -> Iterator[Any]:
+    """The parts of a ``ConcatDataset``. Each ``+`` nests one deeper, so this must not recurse."""
+    stack = list(dataset.datasets)[::-1]
+    while stack:
+        part = stack.pop()
+        is_plain = _is_as_torch_wrote_it(type(part), ConcatDataset) and not hints_of(part)
+        if is_plain and sum(map(len, part.datasets)) == len(part):
+            stack += reversed(part.datasets)
+        else:
+            yield part
 
 
 def _subset(source: Node, indices: Any) -> Node | None:
