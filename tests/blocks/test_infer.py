@@ -1,4 +1,7 @@
+import sys
+
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +9,7 @@ from hypothesis.extra import numpy as hnp
 
 from tests.support import assert_identical
 from toys.blocks import Dense, Objects, Ragged, Text, block_of, join
+from toys.blocks.infer import column_of
 
 
 def arrays(dtype, rank):
@@ -48,3 +52,29 @@ def test_each_form_is_chosen():
     examples = [[1, 2], [np.ones(2), np.ones(3)], ["a"], [1, "a"], [[1], [2, 3]]]
     assert [type(block_of(each)) for each in examples] == [Dense, Ragged, Text, Objects, Objects]
     assert type(block_of(examples[-1], lists=True)) is Ragged
+
+
+@given(st.lists(st.lists(st.text(), max_size=3), max_size=5), st.sampled_from([list, tuple]))
+def test_token_lists_read_back(cells, container):
+    cells = [*map(container, cells), container(["", "\0", "\ud800"])]
+    block = column_of(cells)
+    assert list(block) == cells
+    assert list(block.take(np.arange(len(cells))[::-1])) == cells[::-1]
+
+
+@pytest.mark.parametrize("token", [10**6, "a token", "a \0 token"])
+def test_token_lists_hold_no_object_that_a_forked_worker_would_copy(token):
+    cells = [[token] * (k % 3) for k in range(100)]
+    block = column_of(cells)
+    assert [list(cell) for cell in block] == cells
+    del cells
+    before = sys.getrefcount(token)
+    del block
+    assert sys.getrefcount(token) == before
+
+
+@pytest.mark.parametrize(
+    "cells", [[], [["a"], ("b",)], [["a", 1]], [["a"], None], [["".join(map(chr, range(32)))]]]
+)
+def test_other_lists_stay_as_they_are(cells):
+    assert list(column_of(cells)) == cells

@@ -14,7 +14,7 @@ from toys.blocks.base import Block, Cells
 from toys.blocks.dense import Dense, exact_dtype, numpy_alias
 from toys.blocks.objects import Objects
 from toys.blocks.ragged import Ragged
-from toys.blocks.text import Text
+from toys.blocks.text import Text, TokenLists
 
 PYTHON_NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64}
 NUMBERS = "biufc"
@@ -43,6 +43,13 @@ def block_of(values: Sequence[Any], *, lists: bool = False, kinds: str = NUMBERS
     if block is None and lists and list in types:  # Some lists may be numbers all the same.
         return block_of([list_as_array(value) for value in values])
     return block or Objects(values)
+
+
+def column_of(values: Sequence[Any]) -> Block:
+    """The block for a column that will be kept, for which lists of strings are worth packing."""
+    block = block_of(values, lists=True)
+    tokens = TokenLists.packed(values) if type(block) is Objects else None
+    return block if tokens is None else Objects(tokens)
 
 
 def _of_one_type(values: Sequence[Any], kind: type, kinds: str) -> Block | None:
@@ -90,6 +97,8 @@ def _of_arrays(arrays: Sequence[Any], cells: Cells, kinds: str) -> Block | None:
 
 def _of_lists(lists: Sequence[Any]) -> Block | None:
     """Pack lists of numbers, or of equally shaped lists of numbers."""
+    if type(next(chain.from_iterable(lists), None)) is str:
+        return None
     items = numbers(list(chain.from_iterable(lists)))
     return None if items is None else of_runs(items, np.fromiter(map(len, lists), np.intp))
 

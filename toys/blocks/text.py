@@ -1,7 +1,7 @@
 """Strings or bytes, in one buffer."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -55,3 +55,34 @@ class Text(Block):
         if self.binary:
             return [buffer[a:b] for a, b in spans]
         return [buffer[a:b].decode("utf-8", "surrogatepass") for a, b in spans]
+
+
+class TokenLists(Sequence[Any]):
+    """Lists or tuples of strings, each held as one string in which ``end`` follows every token."""
+
+    def __init__(self, text: Text, end: str, container: type) -> None:
+        self.buffer, self.offsets, self.end = text.buffer, text.offsets, end
+        self.container = container
+
+    @classmethod
+    def packed(cls, cells: Sequence[Any]) -> Self | None:
+        """None unless all are lists, or all tuples, of nothing but strings."""
+        containers = set(map(type, cells))
+        if containers not in ({list}, {tuple}):
+            return None
+        if set(map(type, chain.from_iterable(cells))) != {str}:
+            return None
+        for end in map(chr, range(32)):
+            text = Text.packed([end.join([*cell, ""]) for cell in cells], binary=False)
+            if text.buffer.count(ord(end)) == sum(map(len, cells)):  # No token holds one.
+                return cls(text, end, *containers)
+        return None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, i: Any) -> Any:
+        data = self.buffer[self.offsets.item(i) : self.offsets.item(i + 1)]
+        tokens = data.decode("utf-8", "surrogatepass").split(self.end)
+        tokens.pop()
+        return tokens if self.container is list else tuple(tokens)
