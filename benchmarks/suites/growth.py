@@ -1,8 +1,10 @@
 """Each job beside ten runs of it on a tenth of the rows: a ratio of 1 is linear growth."""
 
+import operator
 import tempfile
 from collections import deque
-from functools import cache
+from functools import cache, reduce
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,6 +54,19 @@ def parts(n):
     return (table(n)[start : start + 500] for start in range(0, n, 500))
 
 
+@cache
+def small_tables(n):
+    return [toys.columns(RNG.random((4, 8)), np.arange(4)) for _ in range(n // 200)]
+
+
+def lines_in(folder, count):
+    """420 MB in so many files, which are all too large to be held."""
+    paths = [Path(folder, f"{k}-of-{count}.txt") for k in range(count)]
+    for path in paths:
+        path.write_bytes((b"x" * 999 + b"\n") * (420_000 // count))
+    return toys.lines(paths)
+
+
 JOBS = {
     "an epoch of arrays": lambda n: epoch(table(n)),
     "a seeded, sharded epoch": lambda n: epoch(table(n), seed=0, shard=(0, 4)),
@@ -59,6 +74,10 @@ JOBS = {
     "an epoch of a sparse matrix": lambda n: epoch(toys.columns(sparse(n))),
     "an epoch of windows": lambda n: epoch(toys.windows(table(n), 8)),
     "an epoch of a concat of 500-row slices": lambda n: epoch(toys.concat(*parts(n))),
+    "an epoch of a concat that grew a part at a time": lambda n: epoch(
+        reduce(toys.concat, small_tables(n))
+    ),
+    "an epoch of 500-row slices joined by +": lambda n: epoch(reduce(operator.add, parts(n))),
     "a bucketed, padded epoch": lambda n: epoch(tokens(n), bucket=0, collate_fn={0: Pad()}),
     "a stratified split": lambda n: toys.split(table(n), 0.8, stratify=1),
     "a weighted mix": lambda n: toys.mix(table(n), table(n)[::7], weights=[1, 1]),
@@ -84,3 +103,13 @@ def cases():
             unchecked=(TEN,),
             megabytes=lambda run: run(),
         )
+    for count in 300, 3000:
+        with tempfile.TemporaryDirectory() as folder:
+            few, many = lines_in(folder, 30), lines_in(folder, count)
+            yield Case(
+                f"a shuffled epoch of the lines of {count:,} files",
+                lambda many=many: epoch(many),
+                {"30 files": lambda few=few: epoch(few)},
+                drain=False,
+                unchecked=("30 files",),
+            )
