@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Only this environment is pinned; the package itself accepts a range.
+# The tests need torchvision, which works only beside the very build of torch that it was made for.
 TORCH := torch==2.13.0
+TORCH_AND_VISION := torch==2.14.1 torchvision==0.29.1
 
 .PHONY: demo test test-long lint docs bench
 
@@ -33,5 +35,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-%: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -q $(TORCH) -e ".[$*]"
-	touch $@
+	$(BIN)/pip install -q $(TORCH_AND_VISION) -e ".[$*]"
+	touch $@ .venv/has-base

@@ -45,14 +45,14 @@ assert next(iter(toys.batches(huge, 2)))[0].tolist() == [[1], [1]]
 for call in [
     lambda: toys.repeat(huge, 10**12),
     lambda: toys.concat(*[toys.repeat(huge, 10**6)] * 10),
-    lambda: toys.shuffle(huge),
-    lambda: toys.split(range(10**12), 0.5),
-    lambda: toys.mix(huge),
+    lambda: toys.split(huge, 0.5),
+    lambda: toys.split(range(10**12), 0.5, stratify=0),
+    lambda: toys.mix(huge, length=10**19),
     lambda: toys.filter(huge, bool),
     lambda: toys.arrays(huge),
     lambda: toys.lengths(huge),
-    lambda: iter(toys.batches(huge, shuffle=True)),
-    lambda: toys.batches(huge, seed=0),
+    lambda: toys.batches(huge, bucket=0),
+    lambda: toys.cache(huge),
     lambda: toys.load(sys.argv[1]),
 ]:
     try:

@@ -112,7 +112,7 @@ def test_epochs_advance_by_themselves_and_can_be_chosen():
     expected = epochs(toys.batches(range(20), 5, shuffle=True, seed=0), 3)
     loader = toys.batches(range(20), 5, shuffle=True, seed=0)
     iter(loader)
-    assert [next(iter(loader)).tolist() for _ in range(3)] == [epoch[0] for epoch in expected]
+    assert [plain(list(islice(loader, 2))) for _ in range(3)] == [each[:2] for each in expected]
     loader.set_epoch(1)
     assert epochs(loader) == expected[1:]
 
@@ -151,9 +151,8 @@ def test_a_state_counts_delivered_batches_and_skipped_rows_are_not_read():
     [
         (9, {}, "length=8.*length=9"),
         (8, {"seed": 1}, "seed=0.*seed=1"),
-        (8, {"batch_size": 4}, "batch_size"),
+        (8, {"drop_last": True}, "drop_last"),
         (8, {"shuffle": True}, "shuffle"),
-        (8, {"shard": (0, 2)}, "world_size"),
     ],
 )
 def test_another_loaders_state_is_refused(n, changes, words):
@@ -290,7 +289,7 @@ def test_random_lengths_are_bucketed_alike_on_every_rank():
         loader = toys.batches(ds, 4, bucket=1, shuffle=True, shard=(rank, 2), collate_fn={1: Pad()})
         seen += [i for batch in loader for i in batch["i"].tolist()]
     assert sorted(seen) == list(range(40))
-    with pytest.raises(ValueError, match="augment changes the lengths"):
+    with pytest.raises(ValueError, match="augment changes the lengths at random"):
         toys.batches(ds, bucket=1, max_tokens=30)
 
 

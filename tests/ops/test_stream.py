@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 import toys
 from tests.support import plain, told
 from toys.core.cursor import Cursor, Shard
+from toys.ops.flow import rows_of
 
 
 def numbered(*sizes):
@@ -58,19 +59,18 @@ def test_composing_reads_nothing_and_iterating_reads_little():
 @given(
     st.lists(st.integers(0, 9), max_size=5),
     st.lists(st.integers(1, 4), min_size=1, max_size=4),
-    st.randoms(),
+    st.integers(0, 9),
 )
-def test_every_row_once_for_any_ranks_and_workers(sizes, workers_of_ranks, random):
+def test_every_row_once_for_any_ranks_and_workers(sizes, workers_of_ranks, epoch):
     total = sum(sizes)
     rows = toys.shuffle(toys.concat(numbered(*sizes), range(total, total + 5)), buffer=3)
     shares = [
-        Cursor(
-            None, random.randrange(9), 0, Shard(rank, len(workers_of_ranks)), Shard(worker, workers)
-        )
+        Cursor(epoch=epoch, shard=Shard(rank, len(workers_of_ranks)), worker=Shard(worker, workers))
         for rank, workers in enumerate(workers_of_ranks)
         for worker in range(workers)
     ]
-    assert sorted(chain(*map(rows._flow.rows, shares))) == list(range(total + 5))
+    chunks = chain(*map(rows._flow.chunks, shares))
+    assert sorted(chain(*map(rows_of, chunks))) == list(range(total + 5))
 
 
 @pytest.mark.parametrize("sizes", [(40,), (25, 0, 10, 5)])
@@ -120,8 +120,8 @@ def test_errors_name_the_shard_and_the_row(kind):
         lambda rows: toys.subset(rows, [0]),
         lambda rows: toys.split(rows, 0.5),
         lambda rows: toys.batches(rows, shuffle=True),
-        lambda rows: toys.batches(rows, bucket=0),
-        lambda rows: toys.batches(rows, seed=0),
+        lambda rows: toys.batches(rows, threads=2),
+        lambda rows: rows[::2],
     ],
 )
 def test_random_access_is_refused(call):

@@ -284,14 +284,14 @@ def test_an_error_keeps_its_type_and_names_the_row(prepare, workers, error):
 def test_bad_arguments():
     with pytest.raises(ValueError, match="num_workers must be at least 0"):
         toys.cache([1], num_workers=-1)
-    with pytest.raises(TypeError, match=r"toys\.save"):
-        toys.cache(toys.stream([3], range))
+    with pytest.raises(TypeError, match="seed must be an integer"):
+        toys.cache([1], seed=0.5)
 
 
 def check_parallel(prepare):
     offset = 5
     ds = toys.map(range(600), lambda i: ([i + offset] * (i % 3), os.getpid(), np.random.rand()))
-    ids, processes, draws = zip(*prepare(ds, num_workers=2), strict=True)
+    ids, processes, draws = zip(*prepare(ds, num_workers=2, seed=0), strict=True)
     assert list(ids) == [[i + 5] * (i % 3) for i in range(600)]
     assert os.getpid() not in processes and len(set(draws)) == 600
     return set(processes)

@@ -9,7 +9,7 @@ from toys.core.cursor import Shard
 from toys.core.generators import GLOBALS
 from toys.core.limits import check_listable
 from toys.core.randomness import as_seed, generators_seeded
-from toys.core.selections import Index
+from toys.core.selections import Index, narrowed
 from toys.loader.batcher import SeededSampler, batcher
 from toys.loader.buckets import measured
 from toys.loader.order import Order
@@ -109,4 +109,4 @@ def _lengths(dataset: Any, bucket: Any, collate_fn: Any, *, exact: bool) -> Inde
                 "max_tokens cannot be kept, since a map or augment changes the lengths at random. "
                 "Use a batch_size instead."
             )
-    return lengths
+    return narrowed(lengths)  # type: ignore[no-any-return]

@@ -118,8 +118,9 @@ class Order:
         checksum = zlib.crc32(own.astype("<i8", copy=False).data)
         rng = None if in_order else generator_for("buckets", checksum)
         places, offsets = bucketed(self.lengths[own], self.batch_size, self.max_tokens, rng)
-        own[:] = own[places]
-        return rows, Cuts(offsets + start)
+        own[:] = own.take(places, out=places, mode="clip")  # In this mode, it makes no copy.
+        offsets += start
+        return rows, Cuts(offsets)
 
     def count(self, rows: int) -> tuple[int, int] | None:
         """How many batches and rows an epoch drawn as ``rows`` rows has, if that alone decides."""

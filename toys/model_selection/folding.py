@@ -14,9 +14,9 @@ from toys.core.randomness import as_seed
 from toys.core.selections import as_index, as_selection
 from toys.estimators.data import targets
 from toys.node import Node
+from toys.ops.codes import per_row
 from toys.ops.leaks import Reuse, merged
 from toys.ops.map import without_augment
-from toys.ops.split import per_row
 from toys.ops.subset import taken
 from toys.sources import adapt
 from toys.view import View

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.core.computed import Cycle
+from toys.core.computed import Cycle, mixed
 from toys.core.limits import check_listable
 from toys.core.origins import Numbering, Traced, are_distinct, beside, is_shuffled, within
 from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
@@ -201,16 +201,6 @@ def hashed_origins(found: Traced) -> NDArray[np.uint64]:
     hashes = mixed(table.astype(np.uint64))
     hashes[1:][table[1:] == table[:-1]] = 0
     return hashes.sum(axis=0)  # type: ignore[no-any-return]
-
-
-def mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's mixing of each word, in place."""
-    words += np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        words ^= words >> np.uint64(shift)
-        words *= np.uint64(factor)
-    words ^= words >> np.uint64(31)
-    return words
 
 
 def merged(groups: Index | None, copies: Index | None) -> Index | None:

@@ -37,6 +37,7 @@ def mix(
     ['a', 'a', 'b', 'b']
     """
     length = None if length is None else at_least(0, length, "length")
+    check_length(length or 0)
     if any(map(flow_of, datasets)):
         flows, ones = list(map(as_flow, datasets)), np.ones(len(datasets), np.intp)
         odds = None if weights is None and length is None else _weights(weights, ones)

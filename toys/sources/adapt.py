@@ -15,9 +15,9 @@ from torch.utils.data import (
     Subset,
 )
 
-from toys.blocks import Dense, Objects, Ragged, block_of
+from toys.blocks import Dense, Objects, Ragged
 from toys.blocks.export import of_class
-from toys.blocks.infer import list_as_array
+from toys.blocks.infer import column_of, list_as_array
 from toys.collate.by_column import as_collator
 from toys.core.errors import abridged
 from toys.core.hints import Lost, hints_of, leftmost, overlay
@@ -104,24 +104,33 @@ def needs_view(dataset: Any) -> bool:
 
     These have no rows of their own, or would send their whole content to each worker.
     """
+    stack = [dataset]  # Each + of torch's nests one deeper, so this must not recurse.
+    while stack:
+        each = stack.pop()
+        if isinstance(each, Subset):
+            stack.append(each.dataset)
+        elif isinstance(each, StackDataset | ConcatDataset):
+            inner: Any = each.datasets
+            stack += inner.values() if isinstance(inner, Mapping) else inner
+        elif _source_needs_view(each):
+            return True
+    return False
+
+
+def _source_needs_view(dataset: Any) -> bool:
     if type(dataset) in _NUMPY:
         return (
             bool(dataset.dtype.names) or np.ma.is_masked(dataset) or whole_map(dataset) is not None
         )
     if adapter_for(dataset):
         return not isinstance(dataset, (loaded("datasets.Dataset"), loaded("datasets.Column")))
-    if isinstance(dataset, Subset):
-        return needs_view(dataset.dataset)
-    if isinstance(dataset, StackDataset | ConcatDataset):
-        inner: Any = dataset.datasets
-        return any(map(needs_view, inner.values() if isinstance(inner, Mapping) else inner))
     return holds_columns(dataset)
 
 
 def adapt_column(values: Any) -> Node:
     """Any dataset as a node whose values are the cells of one column."""
     if type(values) in (list, tuple):
-        return _source(values, InMemory(block_of(list(values), lists=True)))
+        return _source(values, InMemory(column_of(list(values))))
     whole = adapt(values)
     node = as_one_column(whole)
     # Only these may give lists of numbers, which a collator would not stack.

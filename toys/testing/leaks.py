@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from toys.blocks import Block, Objects, table_of
 from toys.blocks.export import to_numpy
+from toys.core.computed import mixed
 from toys.core.errors import abridged
 from toys.core.limits import check_listable
 from toys.core.origins import Numbering
@@ -16,7 +17,7 @@ from toys.core.randomness import generators_kept
 from toys.core.selections import Index
 from toys.node import Node, scan
 from toys.ops.align import lined_up
-from toys.ops.leaks import hashed_origins, mixed, overlapping
+from toys.ops.leaks import hashed_origins, overlapping
 from toys.ops.map import without_augment
 from toys.ops.select import features_whole
 from toys.sources import adapt
