@@ -190,7 +190,7 @@ def shuffle(draw, a, seed):
     )
 
 
-@operation(8, times=st.sampled_from([2, 3, 1, 0]))
+@operation(11, times=st.sampled_from([2, 3, 1, 0]))
 def repeat(draw, a, times):
     if len(a.rows) * times > MOST_ROWS:
         return a

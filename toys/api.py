@@ -104,8 +104,8 @@ threads=0, device=None, **dataloader_arguments)
     from the dataset's :func:`hints <hint>`, then from torch's defaults, except that ``pin_memory``
     is true when CUDA is available. ``collate_fn`` may also be a mapping ``{column: collator}``.
 
-    :param seed: makes order and :func:`augment` functions of the seed and the epoch, and gives the
-        loader ``state_dict`` and ``load_state_dict``.
+    :param seed: makes the order and all random code functions of the seed and the epoch, and gives
+        the loader ``state_dict`` and ``load_state_dict``.
     :param shard: ``True`` or ``(rank, world_size)``, to take only this rank's batches.
     :param bucket: a column, or a tuple of them, by whose lengths like rows are batched together.
     :param max_tokens: with ``bucket``, the most that a batch's rows times its longest may be.

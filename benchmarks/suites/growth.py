@@ -3,7 +3,7 @@
 import operator
 import tempfile
 from collections import deque
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from toys.collate import Pad
 from toys.supervised import LeastSquares
 
 RNG = np.random.default_rng(2)
-ROWS = 2_000_000
+ROWS, HUGE = 2_000_000, 10**10
 TEN = "10 runs on a tenth"
 
 
@@ -67,6 +67,12 @@ def lines_in(folder, count):
     return toys.lines(paths)
 
 
+def first_batch(n, step):
+    loader = toys.batches(range(n), 64, shuffle=True, shard=(0, 1024))
+    loader.load_state_dict(loader.state_dict() | {"step": step})
+    return next(iter(loader))
+
+
 JOBS = {
     "an epoch of arrays": lambda n: epoch(table(n)),
     "a seeded, sharded epoch": lambda n: epoch(table(n), seed=0, shard=(0, 4)),
@@ -103,6 +109,12 @@ def cases():
             unchecked=(TEN,),
             megabytes=lambda run: run(),
         )
+    for step, where in (0, "the first batch"), (HUGE * 9 // 10 // 1024 // 64, "resuming at 90%"):
+        small, name = "the first batch of 1,000,000", f"{where} of {HUGE:,} rows on 1,024 ranks"
+        run = partial(first_batch, HUGE, step)
+        peers = {small: partial(first_batch, 10**6, 0)}
+        yield Case(name, run, peers, {small: 1 / 3}, drain=False, unchecked=(small,))
+        yield Case(f"memory of {name}", run, {}, megabytes=peak, budget=100)
     for count in 300, 3000:
         with tempfile.TemporaryDirectory() as folder:
             few, many = lines_in(folder, 30), lines_in(folder, count)

@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from skorch import NeuralNetClassifier
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
+from transformers import Trainer, TrainingArguments
 
 import toys
 from tests.scripts.frameworks import OPTIONS, Recorder, make, noted, trainer
@@ -145,3 +146,67 @@ def test_stateful_dataloader(seeded, workers):
         resumed = stateful()
         resumed.load_state_dict(loader.state_dict())
         assert list(map(noted, resumed)) == list(map(noted, loader))
+
+
+def test_a_look_through_accelerate_after_a_restore():
+    start = list(islice(first := make("seed"), 2))
+    (second := make("seed")).load_state_dict(first.state_dict())
+    prepared = Accelerator(cpu=True).prepare(second)
+    next(iter(prepared))
+    assert list(map(noted, [*start, *prepared])) == epochs(make("seed"))[0]
+
+
+STREAM = toys.shuffle(toys.stream([range(k, k + 10) for k in range(0, 40, 10)], iter), buffer=8)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("bare", [False, True])
+def test_stateful_dataloader_resumes_a_stream_in_a_later_epoch(bare, workers):
+    def stateful():
+        rows = toys.hint(STREAM) if bare else toys.batches(STREAM).dataset
+        return StatefulDataLoader(rows, 4, num_workers=workers)
+
+    loader = stateful()
+    first = torch.cat(list(loader)).tolist()
+    if bare:
+        loader.dataset.set_epoch(1)
+    start = list(islice(rest := iter(loader), 3))
+    (resumed := stateful()).load_state_dict(loader.state_dict())
+    second = torch.cat([*start, *resumed]).tolist()
+    assert second == torch.cat([*start, *rest]).tolist() != first
+    assert sorted(second) == list(range(40))
+
+
+class Logging(torch.nn.Linear):
+    def __init__(self, seen):
+        super().__init__(1, 1)
+        self.seen = seen
+
+    def forward(self, x):
+        self.seen.append(x.tolist())
+        return {"loss": self.weight.sum()}
+
+
+@pytest.mark.parametrize("kind", ["loader", "prepared", "stream"])
+def test_the_hugging_face_trainer_resumes_in_a_later_epoch(kind, tmp_path):
+    class Own(Trainer):
+        def get_train_dataloader(self):
+            rows = toys.map(toys.columns(x=range(40)), lambda x: x + torch.rand(()), column="x")
+            loader = toys.batches(rows, 8, shuffle=True, seed=0)
+            return self.accelerator.prepare(loader) if kind == "prepared" else loader
+
+    class Sized(type(STREAM)):
+        def __len__(self):  # Without it, the Trainer counts no epochs.
+            return 40
+
+    def train(checkpoint):
+        seen, rows = [], Sized(toys.map(STREAM, lambda x: {"x": x})._flow)
+        options = {"num_train_epochs": 3, "save_steps": 7, "use_cpu": True, "disable_tqdm": True}
+        arguments = TrainingArguments(tmp_path, report_to=[], **options)
+        trainer = (Trainer if kind == "stream" else Own)(Logging(seen), arguments, None, rows)
+        trainer.train(checkpoint)
+        return seen
+
+    unbroken = train(None)
+    assert len(unbroken) == 15 and unbroken[:5] != unbroken[5:10] != unbroken[10:]
+    assert train(str(tmp_path / "checkpoint-7")) == unbroken[7:]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 from itertools import chain, islice
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, WeightedRandomSampler
 
 import toys
-from tests.support import DATA, Foreign, generator_states, needs_data, plain, seed_all
+from tests.support import DATA, Foreign, generator_states, needs_data, plain, seed_all, told
 from toys.collate import Pad
 from toys.samplers import FixedBucketSampler
 
@@ -323,3 +324,52 @@ def test_sharding_keeps_a_samplers_own_seed():
         epochs(toys.batches(range(20), batch_sampler=s, shard=(0, 2))) for s in samplers
     )
     assert first != second
+
+
+def test_looks_at_an_unshuffled_loader_are_not_silent():
+    loader = toys.batches(range(8), 2, seed=0)
+    with pytest.warns(UserWarning, match="same batch"):
+        for _ in range(10):
+            next(iter(loader))
+
+
+def test_a_rest_that_is_too_small_for_the_ranks():
+    list(islice(first := toys.batches(range(8), 2, seed=0), 3))
+    loader = toys.batches(range(8), 2, shard=(0, 3))
+    with pytest.raises(ValueError, match="2 rows cannot give each of 3 ranks") as caught:
+        loader.load_state_dict(first.state_dict())
+    assert "set_epoch(1)" in told(caught.value)
+    loader.set_epoch(1)
+    assert len(list(loader)) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"bucket": 1}], ids=str)
+def test_another_batch_size_takes_up_rows_that_were_to_be_dropped(options):
+    def make(size):
+        given = {"shuffle": True, "seed": 0, "drop_last": True, "collate_fn": {1: Pad()}}
+        return toys.batches(texts(23), size, **given, **options)
+
+    start = list(islice(first := make(10), 1))
+    (second := make(13)).load_state_dict(first.state_dict())
+    assert sorted(i for batch in [*start, *second] for i in batch["i"].tolist()) == [*range(23)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 1, "seed": 0},
+        {"batch_size": 1, "shard": (0, 2)},
+        {"batch_size": 16, "seed": 0, "bucket": 0},
+        {"batch_size": 16, "bucket": 0},
+        {"batch_size": 16, "max_tokens": 64, "seed": 0, "bucket": 0},
+        {"max_tokens": 64, "bucket": 0},
+    ],
+    ids=str,
+)
+def test_the_first_batch_takes_at_most_32_bytes_a_row(options):
+    ds = toys.repeat(toys.columns([np.ones(1 + i % 9, int) for i in range(1000)]), 1000)
+    tracemalloc.start()
+    next(iter(toys.batches(ds, shuffle=True, collate_fn={0: Pad()}, **options)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= 32 * len(ds)

@@ -64,10 +64,14 @@ def trainer(**options):
 if __name__ == "__main__":
     torch.manual_seed(int(os.environ["RANK"]))
     accelerator = Accelerator(cpu=True)
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
     seen = {}
     for name in OPTIONS:
         loader = accelerator.prepare(make(name))
         seen[f"accelerate {name}"] = [list(map(noted, loader)) for _ in range(2)]
+        loader = fabric.setup_dataloaders(make(name))
+        seen[f"fabric {name}"] = [list(map(noted, loader)) for _ in range(2)]
         for module, loaders in ((Recorder(), [make(name)]), (InHook(name), [])):
             trainer(devices=2, strategy="ddp").fit(module, *loaders)
             seen[f"lightning {name}" + " in a hook" * (not loaders)] = module.epochs

@@ -11,7 +11,6 @@ from torch.distributed.algorithms.join import Join
 
 import toys
 from toys.collate import Pad
-from toys.loader import ranks
 
 dist.init_process_group("gloo")
 rank = dist.get_rank()
@@ -37,25 +36,59 @@ seen["plain"] = epochs(make())
 seen["workers"] = epochs(make(num_workers=1, persistent_workers=True))
 seen["budget"] = epochs(make(bucket=1, max_tokens=9))
 
-loader = make()
-if rank == 0:
-    loader.set_epoch(1)
-seen["rank 0 chooses"] = epochs(loader, 1)
 
-ranks.PATIENCE = 0.5
-for peeker in (0, 1):
+def refusal(loader, *, in_step=True):
+    """Whether some rank refuses the next pass."""
+    refused, batches = [None] * dist.get_world_size(), iter(loader)
+    try:
+        next(batches)
+        dist.barrier() if in_step else None
+        next(batches)
+        own = False
+    except RuntimeError as error:
+        own = "shards overlap" in str(error)
+    dist.all_gather_object(refused, own)
+    return any(refused)
+
+
+def alone(loader, steps):
+    list(islice(loader, steps))
+
+
+seen["refused"] = []
+for lone in (0, 1):
     loader = make()
-    if rank == peeker:
+    if rank == lone:
         next(iter(loader))
         toys.profile(loader)
     dist.barrier()
-    seen[f"rank {peeker} peeks"] = epochs(loader)
+    seen[f"rank {lone} peeks"] = epochs(loader)
 
-    loader = make(batch_size=2)
-    if rank == peeker:
-        list(islice(loader, 2))
-    dist.barrier()
-    seen[f"rank {peeker} takes two"] = epochs(loader)
+    for steps, in_step in (2, True), (None, True), (None, False):
+        loader = make()
+        if rank == lone:
+            alone(loader, steps)
+        if not in_step:
+            dist.barrier()
+        seen["refused"].append(refusal(loader, in_step=in_step))
+        loader.set_epoch(0)
+        seen[f"rank {lone} is put right after {steps}, {in_step}"] = epochs(loader)
+
+    for other in (loader := make()), make():
+        if rank == lone:
+            alone(other, None)
+        loader.set_epoch(0)
+        seen[f"rank {lone} runs a loader alone, {other is loader}"] = epochs(loader)
+
+seen["refused"].append(refusal(make(seed=rank)))
+loader = make()
+loader.set_epoch(rank)
+seen["refused"].append(refusal(loader))
+
+loader = make()
+seen["out of step"] = [[batch[0].tolist() for batch in loader] for _ in range(2)]
+pairs = zip(make(), make(seed=1), strict=True)
+seen["side by side"] = epochs((batch for batch, _ in pairs), 1)
 
 loader = make(batch_size=2)
 for _ in range(2):

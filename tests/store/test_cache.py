@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import random
 import re
 import sys
 import threading
@@ -26,7 +27,15 @@ from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 
 import toys
-from tests.support import DATA, Failing, Foreign, assert_identical, needs_data, told
+from tests.support import (
+    DATA,
+    Failing,
+    Foreign,
+    assert_identical,
+    generator_states,
+    needs_data,
+    told,
+)
 from toys.collate import Pad, Stack
 from toys.core.trees import map_leaves
 
@@ -359,3 +368,67 @@ def test_tokens_take_under_a_third_of_the_memory_of_lists(as_ids):
     in_cache, cached = kept_bytes(lambda: toys.cache(toys.map(texts, tokenise)))
     assert [list(tokens) for (tokens,) in cached] == lists
     assert in_cache < in_lists / 3
+
+
+class Held:
+    def __init__(self):
+        self.rng = np.random.default_rng()
+
+    def __call__(self, _):
+        return self.rng.random()
+
+
+RANDOM = {
+    "torch": lambda _: torch.rand(()).item(),
+    "numpy": lambda _: np.random.rand(),
+    "python": lambda _: random.random(),
+    "seldom": lambda i: random.random() if i > 90 else i,
+    "held": Held(),
+}
+
+
+@pytest.mark.parametrize("fn", RANDOM.values(), ids=RANDOM)
+def test_random_rows_are_only_frozen_by_a_seed(fn, prepare):
+    ds = toys.map(range(100), fn)
+    for workers in 0, 2:
+        with pytest.raises(ValueError, match="pass seed="):
+            prepare(ds, num_workers=workers)
+    before, frozen = generator_states(), list(prepare(ds, seed=0))
+    assert generator_states() == before and len(set(frozen)) == 100
+    assert list(prepare(ds, seed=0, num_workers=2)) == frozen != list(prepare(ds, seed=1))
+
+
+def test_a_seed_freezes_an_augment_view(prepare):
+    ds = toys.augment(range(5), lambda _, rng: rng.random())
+    assert list(prepare(ds, seed=0)) == list(prepare(ds, seed=0))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stream(prepare, workers):
+    rows = toys.stream(
+        [300, 0, 5], lambda n: ({"n": n, "i": i, "in": os.getpid()} for i in range(n))
+    )
+    rows = toys.concat(toys.filter(rows, bool, column="i"), [{"i": 0, "n": 0, "in": 0}])
+    kept = prepare(toys.hint(rows, batch_size=7), num_workers=workers)
+    assert list(toys.select(kept, "n", "i")) == list(toys.select(rows, "n", "i"))
+    assert (kept[0]["in"] == os.getpid()) == (not workers) and kept.hints == {"batch_size": 7}
+    noisy = toys.map(rows, RANDOM["numpy"])
+    with pytest.raises(ValueError, match="pass seed="):
+        prepare(noisy, num_workers=workers)
+    assert list(prepare(noisy, num_workers=workers, seed=0)) == list(prepare(noisy, seed=0))
+
+
+def test_a_repeated_stream_cannot_be_split_at_random(prepare):
+    with pytest.raises(ValueError, match="after repeat"):
+        toys.split(prepare(toys.repeat(toys.stream([5], range), 2)), 0.5)
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_rows_that_suddenly_grow(as_stream, tmp_path):
+    ds = toys.stream([6400], range) if as_stream else range(6400)
+    ds = toys.map(ds, lambda i: bytes([i % 256]) * (1 if i < 6000 else 2**20))
+    tracemalloc.start()
+    toys.save(ds, tmp_path / "store")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6 and [row[0] for row in toys.load(tmp_path / "store")] == [*range(256)] * 25

@@ -140,7 +140,7 @@ def test_a_column_may_change_after_many_chunks(path):
 def test_bad_arguments(path):
     with pytest.raises(TypeError, match="rows come first"):
         toys.save(str(path), OLD)
-    with pytest.raises(ValueError, match="num_workers needs a dataset"):
+    with pytest.raises(ValueError, match="num_workers and seed need a dataset or a stream"):
         toys.save(iter(OLD), path, num_workers=2)
     with pytest.raises(TypeError, match="this is a loader"):
         toys.save(DataLoader(OLD), path)

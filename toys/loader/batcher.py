@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Sampler
+from torch.utils.data import BatchSampler, Sampler
 
 from toys.core.cursor import Cursor, Shard
 from toys.core.selections import Selection, as_index, lookup, offsets_of, runs
@@ -18,6 +18,7 @@ from toys.loader.passes import FINISHED, Bookmark, Pass, Run
 from toys.loader.ranks import current
 from toys.loader.reading import Keyed
 from toys.loader.states import cursor_in, state_of
+from toys.loader.stock_order import stock_order
 
 CHUNK_ROWS = 2**13
 """About how many rows of an order are worked out at a time."""
@@ -75,7 +76,14 @@ class Batcher(Sampler[list[int]]):
         if injected := self.injected:
             yield from self.jobs_from(Cursor(injected.seed, injected.epoch, shard=self.shard))[0]
         else:
-            rows, cuts = self.order.arranged(self.order.rows_of(self.sampler))
+            # For torch's own samplers, one batch of everything lists no Python integers.
+            whole = stock_order(
+                BatchSampler(self.sampler, len(self.order.dataset) or 1, False), None
+            )
+            drawn = list(whole()) if whole else []
+            rows, cuts = self.order.arranged(
+                drawn[0] if drawn else self.order.rows_of(self.sampler)
+            )
             yield from self._jobs(rows, cuts, range(len(cuts)), Cursor())
 
     def jobs_from(self, cursor: Cursor) -> tuple[Iterator[Any], int]:
@@ -95,7 +103,9 @@ class Batcher(Sampler[list[int]]):
                     offsets_of(ends - starts),
                 )
                 starts, ends = offsets[:-1], offsets[1:]
-            jobs: Any = map(listed.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+            jobs: Iterator[Any] = map(
+                listed.__getitem__, map(slice, starts.tolist(), ends.tolist())
+            )
             if not self.order.is_keyed:
                 return jobs
             key, seeds = (cursor.seed, cursor.epoch), self.order.seeds_code

@@ -6,7 +6,6 @@ from torch.utils.data import DistributedSampler, RandomSampler, SequentialSample
 
 from toys.core.checks import at_least
 from toys.core.cursor import Shard
-from toys.core.generators import GLOBALS
 from toys.core.limits import check_listable
 from toys.core.randomness import as_seed, generators_seeded
 from toys.core.selections import Index, narrowed
@@ -18,10 +17,14 @@ from toys.loader.ranks import as_shard
 from toys.loader.reading import may_draw
 from toys.loader.reseeding import check_seedable
 from toys.node import Node
+from toys.ops.subset import take
 from toys.samplers import LengthSampler, TokenBudgetSampler
 from toys.sources import adapt
 
 OPTIONS = ("seed", "shard", "bucket", "max_tokens")
+
+SAMPLE_ROWS = 32
+"""How many rows of a ``map`` are measured again, to see if their lengths are random."""
 
 
 def with_batcher(dataset: Any, node: Node | None, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -100,11 +103,15 @@ def check_conflicts(arguments: dict[str, Any]) -> None:
 def _lengths(dataset: Any, bucket: Any, collate_fn: Any, *, exact: bool) -> Index:
     node = adapt(dataset)
     check_listable(node.length, "a loader with bucket")
-    with generators_seeded(0):  # Ranks must agree even on lengths that are random.
-        start = GLOBALS.snapshot()
-        lengths = measured(node, bucket, collate_fn)
-        is_random = GLOBALS.snapshot() != start
-        if exact and is_random and (lengths != measured(node, bucket, collate_fn)).any():
+
+    def under(seed: int, rows: Node) -> Index:
+        with generators_seeded(seed):  # Ranks must agree even on lengths that are random.
+            return measured(rows, bucket, collate_fn)
+
+    lengths = under(0, node)
+    if exact and node.may_draw:
+        sample = node if node.augmented else take(node, range(min(node.length, SAMPLE_ROWS)))
+        if ((lengths if sample is node else under(0, sample)) != under(1, sample)).any():
             raise ValueError(
                 "max_tokens cannot be kept, since a map or augment changes the lengths at random. "
                 "Use a batch_size instead."

@@ -16,6 +16,10 @@ MOST_LOOKS = 5
 """After so many passes of one batch in a row, they are no looks, but how the user's loop works."""
 
 
+Progress = tuple[Cursor, int, Any]
+"""Where a pass began, how many batches it has given, and a stream's position after them."""
+
+
 class Bookmark:
     """The one home of a loader's seed and epoch. Loaders that a framework rebuilds share it."""
 
@@ -34,21 +38,25 @@ class Bookmark:
     def __init__(self, seed: int | None = None) -> None:
         self.upcoming = Cursor(seed)
         """Where the next pass begins."""
-        self.progress: tuple[Cursor, int, Any] = self.upcoming, 0, None
-        """Where the last one began, how many batches it gave, and a stream's position then."""
+        self.progress: Progress = self.upcoming, 0, None
         self.running: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self.newcomers: weakref.WeakKeyDictionary[Pass, Progress] = weakref.WeakKeyDictionary()
+        """A pass that took one batch while another was running. It counts while it is held."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "running"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, running=weakref.WeakSet())
+    def __reduce__(self) -> Any:
+        state = {k: v for k, v in vars(self).items() if k not in ("running", "newcomers")}
+        return Bookmark, (), state
 
     @property
     def delivered(self) -> Cursor:
         """What a checkpoint holds."""
-        start, count, position = self.progress
+        start, count, position = [self.progress, *self.newcomers.values()][-1]
         return start._replace(step=start.step + count, position=position) if count else start
+
+    def advance(self, progress: Progress) -> None:
+        self.progress = progress
+        if self.newcomers:
+            self.newcomers.clear()
 
     def check_known(self) -> None:
         if self.is_lent and 0 < self.delivered.step < FINISHED:
@@ -59,8 +67,8 @@ class Bookmark:
             )
 
     def go_to(self, cursor: Cursor) -> None:
-        self.upcoming, self.progress = cursor, (cursor, 0, None)
-        self.is_chosen, self.looks = True, 0
+        self.upcoming, self.is_chosen, self.looks = cursor, True, 0
+        self.advance((cursor, 0, None))
 
     def restore(self, cursor: Cursor) -> None:
         self.finished = cursor.epoch if cursor.step == FINISHED else None
@@ -111,7 +119,6 @@ class Pass:
     """
 
     items: Iterator[Any] | None = None
-    has_ended = False
 
     def __init__(self, run: Run, begin: Begin, length: Callable[[], int]) -> None:
         self.run, self.begin, self.length, self.calls = run, begin, length, 0
@@ -134,20 +141,25 @@ class Pass:
         try:
             item = next(items)
         except StopIteration:
-            if self.calls == 1:
-                self._commit()
             self._end()
             raise
         position, item = item if self.steps is None else (None, item)
+        progress: Progress = self.start, self.calls, position
+        if self.calls == self.steps:
+            progress = self._finished()
         if self.calls > 1:
             bookmark.looks = 0
-        if (
-            self.calls > 1 or len(bookmark.running) == 1
-        ):  # A look leaves another pass's state alone.
-            bookmark.progress = self.start, self.calls, position
-            if self.calls == self.steps:
-                self._end()
+        if self.calls > 1 or len(bookmark.running) == 1:
+            bookmark.advance(progress)
+        else:
+            bookmark.newcomers[self] = progress
         return item
+
+    @property
+    def has_ended(self) -> bool:
+        return self.calls > 0 and (
+            self.calls == self.steps or self not in self.run.bookmark.running
+        )
 
     def open(self) -> Iterator[Any]:
         bookmark, shard, varies, name, leader = self.run
@@ -172,11 +184,19 @@ class Pass:
         bookmark.upcoming = self.start.at(self.start.epoch + 1)
         bookmark.is_chosen, bookmark.finished, bookmark.looks = False, None, 0
 
+    def _finished(self) -> Progress:
+        return self.start.at(self.start.epoch, FINISHED), 0, None
+
     def _end(self) -> None:
-        if not self.has_ended:
-            self.has_ended, bookmark = True, self.run.bookmark
-            bookmark.progress = self.start.at(self.start.epoch, FINISHED), 0, None
-            bookmark.running.discard(self)
+        bookmark = self.run.bookmark
+        if self.calls == 1:
+            self._commit()
+        if self in bookmark.running:
+            bookmark.running.remove(self)
+            if not (
+                bookmark.is_chosen and self.calls > 2
+            ):  # Or else the next epoch is set already.
+                bookmark.advance(self._finished())
 
     def _after_many_looks(self) -> None:
         """Have each look take a new epoch, where that can neither lose nor overlap rows."""

@@ -44,7 +44,8 @@ class StreamLoader(Loader):
         if not self.num_workers:
             draw_seed(options["generator"])
             return self._finished(iter(batches), pinned if options["pin_memory"] else None), None
-        if feed.bookmark.running or (self._workers and self._workers.dataset.cursor != cursor):
+        kept = self._workers
+        if kept is not None and (feed.bookmark.running or kept.dataset.cursor != cursor):
             self._workers = None
         options |= {"collate_fn": same, "worker_init_fn": Start(feed, self.worker_init_fn)}
         workers = self._kept(DataLoader(batches, None, **options))

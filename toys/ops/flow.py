@@ -37,10 +37,12 @@ class Chunk(NamedTuple):
     mark: Any = None
     """What the flow needs in order to start again: its rows then come from ``offset`` rows back."""
     offset: int = 0
+    end: Any = None
+    """For rows that were gathered from several chunks, the position after them in the last."""
 
     def position_of(self, row: int) -> tuple[Any, int]:
         """The position of a cursor from which this row comes first."""
-        return self.mark, self.offset + row
+        return (row == self.node.length and self.end) or (self.mark, self.offset + row)
 
     def after(self, count: int) -> "Chunk":
         """Without so many of its first rows."""
@@ -211,10 +213,10 @@ def in_runs(chunks: Iterable[Chunk], size: int, cursor: Cursor) -> Iterator[tupl
         rows = range(chunk.node.length)
         if held:
             held.append(read_rows(chunk, rows[:missing], cursor))
-            rows, missing = rows[missing:], missing - held[-1].length
+            rows, missing = rows[held[-1].length :], missing - held[-1].length
             if not missing:
-                place += ", and on into what follows"
-                yield Chunk(InMemory(join(held)), place, *position), range(size)
+                place, end = f"{place}, and on into what follows", chunk.position_of(rows.start)
+                yield Chunk(InMemory(join(held)), place, *position, end), range(size)
                 held, missing = [], size
         whole = len(rows) - len(rows) % size
         if whole:

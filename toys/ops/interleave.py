@@ -72,6 +72,9 @@ class Interleaved(Several):
             while len(slots) and (tap.lap == 0 if self.weights is None else tap.lap >= 0):
                 was_new, node = tap.lap == 0, tap.take(len(slots))
                 got = node.length if node else 0
+                is_only_reader = tap.cursor.shard == tap.cursor.worker == WHOLE
+                if tap.lap < 0 and self.weights is not None and is_only_reader:
+                    raise ValueError(f"stream {k} of this mix has no rows. Give it weight 0.")
                 rows[slots[:got]], slots, filled = (
                     np.arange(got) + filled,
                     slots[got:],
@@ -107,8 +110,6 @@ class _Tap:
             blocks.append(read_rows(chunk, range(got), self.cursor))
             wanted, self.position = wanted - got, chunk.position_of(got)
             self.chunk = chunk.after(got) if got < chunk.node.length else None
-        if wanted and not self.position and self.cursor.shard == self.cursor.worker == WHOLE:
-            raise ValueError(f"stream {self.number} of this mix has no rows. Leave it out.")
         if wanted:
             self._begin(self.lap + 1 if self.position else -1, None)
         if not blocks:

@@ -184,7 +184,7 @@ class DatasetFlow(Flow):
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         for node in _own_rows([self.node], shares_of(cursor, 1)[0]):
-            yield Chunk(node, f"in {self.label}")
+            yield Chunk(node, f"counting from row 0 of {self.label}")
 
 
 def as_flow(dataset: Any) -> Flow:
