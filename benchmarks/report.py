@@ -18,6 +18,7 @@ SUITES = {
     "sources": "Sources",
     "sequences": "Variable lengths",
     "loading": "Workers and threads",
+    "images": "Images",
     "streams": "Streams",
     "storage": "Cache and stores",
     "estimators": "Estimators",
@@ -26,7 +27,7 @@ SUITES = {
     "growth": "Ten times the size",
 }
 LIBRARIES = "torch numpy scipy scikit-learn pandas polars pyarrow h5py datasets tensordict grain"
-LIBRARIES += " spdl skorch accelerate"
+LIBRARIES += " spdl skorch accelerate torchvision pillow kornia albumentations"
 HERE = Path(__file__).parent
 
 

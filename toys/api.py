@@ -28,6 +28,7 @@ from toys.node import Node
 from toys.ops.flow import Flow
 from toys.sources import needs_view, recognise
 from toys.sources.files import files as files_under
+from toys.sources.images import images as images_under
 from toys.store.cache import cache as cached
 from toys.store.load import load as loaded
 from toys.streams import Stream
@@ -83,6 +84,7 @@ stream = public(toys.ops.stream.stream)
 subset = public(toys.ops.slicing.subset)
 windows = public(toys.ops.windows.windows)
 zip = public(toys.ops.zip.zip)
+images = public(images_under)
 cache, files, load = public(cached), public(files_under), public(loaded)
 
 
@@ -96,7 +98,8 @@ def batches(
 def batches(ds: Any = None, *positional: Any, **arguments: Any) -> Loader: ...
 def batches(ds: Any = None, *positional: Any, **arguments: Any) -> Loader:
     """batches(ds, batch_size=1, *, seed=None, shard=False, bucket=None, max_tokens=None, \
-threads=0, device=None, **dataloader_arguments)
+weights=None, balance=None, transform=None, skip_errors=0, threads=0, device=None, \
+**dataloader_arguments)
 
     Load a dataset in batches: the same as ``DataLoader``'s, but gathered a column at a time.
 
@@ -109,6 +112,11 @@ threads=0, device=None, **dataloader_arguments)
     :param shard: ``True`` or ``(rank, world_size)``, to take only this rank's batches.
     :param bucket: a column, or a tuple of them, by whose lengths like rows are batched together.
     :param max_tokens: with ``bucket``, the most that a batch's rows times its longest may be.
+    :param weights: a column, or one number for each row. Each epoch draws as many rows as there
+        are, in those proportions.
+    :param balance: a column, or one label for each row, whose classes are drawn equally often.
+    :param transform: a function of each collated batch, such as MixUp.
+    :param skip_errors: how many rows that cannot be read are left out, each with a warning.
     :param threads: how many threads read batches ahead.
     :param device: where batches are delivered.
 

@@ -153,6 +153,32 @@ class Dense(Block):
         return Dense(torch.cat(arrays), "torch")
 
 
+class Subclassed(Dense):
+    """An array whose items read as a subclass of tensor, which torch's collation would drop."""
+
+    def __init__(self, data: NDArray[Any], kind: type[torch.Tensor]) -> None:
+        super().__init__(data, "torch")
+        self.kind = kind
+
+    @property
+    def array(self) -> Any:
+        return torch.from_numpy(self.data).as_subclass(self.kind)
+
+    def value(self, i: int) -> Any:
+        return super().value(i).as_subclass(self.kind)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.value, range(self.length))
+
+    def take(self, index: Index) -> "Subclassed":
+        return Subclassed(super().take(index).data, self.kind)
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Block | None:
+        whole = super().join(blocks) if len({block.kind for block in blocks}) == 1 else None
+        return Subclassed(whole.data, blocks[0].kind) if isinstance(whole, Dense) else None
+
+
 @cache
 def _sparse_kernels() -> Any:
     """The kernels behind ``matrix[index].toarray()``, whose checks take longer than they do."""

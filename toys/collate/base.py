@@ -39,6 +39,24 @@ class OfRows(Collator):
         return super().__call__(cells) if type(cells) is Unread else self.function(cells)
 
 
+@dataclass
+class Then(Collator):
+    """A ``collate_fn``, and after it the ``transform`` that was given to ``batches``."""
+
+    collate_fn: CollateFn
+    transform: Callable[[Any], Any]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return portable(vars(self))  # type: ignore[no-any-return]
+
+    def collate(self, block: Block) -> Any:
+        return self.transform(on_block(self.collate_fn)(block))
+
+    def __call__(self, cells: Sequence[Any]) -> Any:
+        is_unread = type(cells) is Unread
+        return super().__call__(cells) if is_unread else self.transform(self.collate_fn(cells))
+
+
 def on_block(collate_fn: CollateFn) -> Callable[[Block], Any]:
     """A ``collate_fn`` as a function of a block. One of the user's gets a real list."""
     if isinstance(collate_fn, Collator):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toys.blocks import Block, Objects, table_of
-from toys.collate.base import CollateFn, Collator, OfRows, check_filled, on_block
+from toys.collate.base import CollateFn, Collator, OfRows, Then, check_filled, on_block
 from toys.collate.default import DEFAULT, stack_table
 from toys.collate.plain import Tuple
 from toys.core.align import Described, locate
@@ -48,7 +48,7 @@ class ByColumn(Collator):
                 j = locate(column, schema, self.source) if self.source else schema.position(column)
                 if found.setdefault(j, collator) != collator:
                     raise ValueError(f"collate_fn names {schema.label(j)} twice. Keep one entry.")
-        return {j: on_block(collator) for j, collator in found.items()}
+        return {j: on_block(as_collator(collator, None)) for j, collator in found.items()}
 
 
 @kept_as("collator by part")
@@ -127,7 +127,7 @@ def is_users(collate_fn: Any) -> bool:
         return any(map(is_users, parts.values() if isinstance(parts, Mapping) else parts))
     if isinstance(collate_fn, InOrder):
         return is_users(collate_fn.collator)
-    return isinstance(collate_fn, OfRows) or not isinstance(collate_fn, Collator | None)
+    return isinstance(collate_fn, OfRows | Then) or not isinstance(collate_fn, Collator | None)
 
 
 def by_position(collate_fn: Any, schema: Schema | None = None) -> Any:

@@ -38,6 +38,9 @@ def abridged(values: Sequence[Any], most: int = 12) -> str:
     return f"[{shown}]" if len(values) <= most else f"[{shown}, and {len(values) - most} more]"
 
 
+_PAD = "toys.collate.Pad()"
+
+
 class StackError(ValueError, RuntimeError):
     """Rows that do not make a batch. Programs written for torch catch it as a RuntimeError."""
 
@@ -52,7 +55,7 @@ class BatchError(StackError):
     def __init__(self, message: str, *places: int) -> None:
         super().__init__(message, *places)
         self.message, self.places = message, places
-        self.column = "the rows"
+        self.column, self.collator = "the rows", _PAD
         self.pad = (
             "If each row is one sequence, make that one column with toys.columns(sequences), "
             "and pad it with collate_fn={0: toys.collate.Pad()}."
@@ -62,8 +65,10 @@ class BatchError(StackError):
         return self._worded([f"item {place} of the batch" for place in self.places])
 
     def within(self, column: str, key: Any) -> None:
-        self.column = column
-        self.pad = f"Pad it with collate_fn={{{key!r}: toys.collate.Pad()}}."
+        is_inner = self.collator != _PAD
+        self.column = f"{self.column} of {column}" if is_inner else column
+        self.collator = f"{{{key!r}: {self.collator}}}"
+        self.pad = f"Pad it with collate_fn={self.collator}."
 
     def among(self, rows: Sequence[Any]) -> ValueError:
         """The error for the user, given the row number at each place of the batch."""

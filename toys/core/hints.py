@@ -14,17 +14,30 @@ from toys.core.schema import Key, Schema, as_key
 Hints = Mapping[str, Any]
 
 TORCH_ARGUMENTS = tuple(inspect.signature(DataLoader).parameters)[1:]
-TOYS_ARGUMENTS = ("seed", "shard", "bucket", "max_tokens", "threads", "device")
+TOYS_ARGUMENTS: tuple[str, ...] = ("seed", "shard", "bucket", "max_tokens", "threads", "device")
+TOYS_ARGUMENTS += ("weights", "balance", "transform", "skip_errors")
 ARGUMENTS = frozenset(TORCH_ARGUMENTS + TOYS_ARGUMENTS)
 SAMPLERS = ("sampler", "batch_sampler")
+DRAWS = ("weights", "balance")
+"""Each is a column, or one value for each row."""
 
 _CONFLICTS = {
-    "batch_sampler": ("batch_size", "shuffle", "sampler", "drop_last", "bucket", "max_tokens"),
+    "batch_sampler": (
+        "batch_size",
+        "shuffle",
+        "sampler",
+        "drop_last",
+        "bucket",
+        "max_tokens",
+        *DRAWS,
+    ),
+    "weights": (*SAMPLERS, "balance"),
+    "balance": (*SAMPLERS, "weights"),
     "bucket": ("batch_sampler",),
     "max_tokens": ("batch_sampler", "batch_size"),
     "seed": ("generator",),
     "generator": ("seed",),
-    "sampler": ("shuffle", "batch_sampler"),
+    "sampler": ("shuffle", "batch_sampler", *DRAWS),
     "shuffle": ("sampler", "batch_sampler"),
     "batch_size": ("batch_sampler", "max_tokens"),
     "drop_last": ("batch_sampler",),
@@ -86,7 +99,9 @@ def normalised(hints: Hints) -> dict[str, Any]:
     if isinstance(collators := copied.get("collate_fn"), Mapping):
         copied["collate_fn"] = {_as_hinted_key(key): collators[key] for key in collators}
         for key, collator in collators.items():
-            if not callable(collator) or (isinstance(collator, type) and collator is not list):
+            if isinstance(collator, Mapping):  # For cells that have columns of their own.
+                normalised({"collate_fn": collator})
+            elif not callable(collator) or (isinstance(collator, type) and collator is not list):
                 raise TypeError(
                     f"the collator for column {key!r} must be a function of the column's cells, "
                     f"not {collator!r}. If it is a class, pass an instance."
@@ -146,6 +161,12 @@ def after_row_change(hints: Hints, operation: str) -> Hints:
                 f"it is bound to row numbers, which {operation} changed "
                 "(a hinted function dataset -> sampler would survive)"
             )
+    for name in DRAWS:
+        if hasattr(hints.get(name), "__len__") and not isinstance(hints[name], str):
+            carried[name] = Lost(
+                f"it has a value for each row, and {operation} changed the rows "
+                "(a hinted column would survive)"
+            )
     return carried
 
 
@@ -154,31 +175,32 @@ def after_column_change(hints: Hints, move: Callable[[Any], Sequence[Any]]) -> d
     carried = dict(hints)
     if isinstance(collators := hints.get("collate_fn"), Mapping):
         carried["collate_fn"] = {new: collators[old] for old in collators for new in move(old)}
-    if "bucket" in naming_columns(hints):
-        bucket = hints["bucket"]
-        moved = [move(key) for key in (bucket if isinstance(bucket, tuple) else [bucket])]
+    for name in set(naming_columns(hints)) - {"collate_fn"}:
+        given = hints[name]
+        moved = [move(key) for key in (given if isinstance(given, tuple) else [given])]
         keys = tuple(new[0] for new in moved if new)
-        carried["bucket"] = keys if isinstance(bucket, tuple) else keys and keys[0]
+        carried[name] = keys if isinstance(given, tuple) else keys and keys[0]
         if len(keys) < len(moved):
-            carried["bucket"] = Lost("select dropped its column")
+            carried[name] = Lost("select dropped its column")
     return carried
 
 
 def naming_columns(hints: Hints) -> list[str]:
     """The hints that name columns."""
-    collators, bucket = hints.get("collate_fn"), hints.get("bucket")
-    by_column = isinstance(collators, Mapping) and len(collators) > 0
-    return ["collate_fn"] * by_column + ["bucket"] * isinstance(bucket, int | str | tuple | Moved)
+    collators = hints.get("collate_fn")
+    names = ["collate_fn"] * (isinstance(collators, Mapping) and len(collators) > 0)
+    names += ["bucket"] * isinstance(hints.get("bucket"), int | str | tuple | Moved)
+    return names + [name for name in DRAWS if isinstance(hints.get(name), int | str | Moved)]
 
 
 def without_row_collator(hints: Hints, operation: str) -> Hints:
-    if not callable(hints.get("collate_fn")):
-        return hints
-    cause = (
-        f"it expects whole rows, which {operation} changed "
-        "(a hinted mapping {column: collator} follows its columns)"
-    )
-    return {**hints, "collate_fn": Lost(cause)}
+    """The hints that hold once rows have other columns, which a function of them cannot know."""
+    cause = f"it expects whole rows, which {operation} changed"
+    lost = {"transform": Lost(cause)} if callable(hints.get("transform")) else {}
+    if callable(hints.get("collate_fn")):
+        fix = "a hinted mapping {column: collator} follows its columns"
+        lost["collate_fn"] = Lost(f"{cause} ({fix})")
+    return {**hints, **lost} if lost else hints
 
 
 def resolve(hints: Hints, explicit: Hints, dataset: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._pytree import register_pytree_node
 
 from toys.core.errors import abridged
 
@@ -31,6 +32,16 @@ class Row(tuple[Any, ...]):
         if type(key) is str:
             key = Schema(tuple, self.names).position(key)
         return tuple.__getitem__(self, key)
+
+
+def _named(cells: Iterable[Any], names: tuple[Any, ...]) -> Row:
+    row = Row(cells)
+    row.names = names
+    return row
+
+
+# torchvision's transforms look for images with this, and would pass over an unknown tuple.
+register_pytree_node(Row, lambda row: (list(row), row.names), _named)
 
 
 class Meaning(NamedTuple):
@@ -158,9 +169,7 @@ class Schema(NamedTuple):
         """Put a row together so that :func:`schema_of` can tell its names again."""
         if not self.hides_names:
             return self.pack(cells)
-        row = Row(cells)
-        row.names = self.names
-        return row
+        return _named(cells, self.names)
 
     def showing_names(self, rows: Iterable[Any]) -> Iterable[Any]:
         """The same rows, such that they can be indexed by name."""

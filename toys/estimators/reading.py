@@ -30,6 +30,7 @@ CHUNK_BYTES, FIRST_ROWS = 2**24, 256
 
 REORDERING = frozenset(
     "shuffle sampler batch_sampler drop_last bucket max_tokens shard in_order".split()
+    + "weights balance transform skip_errors".split()
 )
 
 

@@ -8,12 +8,12 @@ import torch
 from torch.utils.data import IterableDataset, default_convert
 
 from toys.blocks import Dense
-from toys.collate.base import Collator, OfRows
+from toys.collate.base import Collator, OfRows, Then
 from toys.collate.by_column import as_collator
 from toys.collate.default import AS_TORCH
 from toys.collate.plain import Tuple
 from toys.core.checks import at_least
-from toys.core.hints import TORCH_ARGUMENTS, hints_of, resolve
+from toys.core.hints import DRAWS, SAMPLERS, TORCH_ARGUMENTS, hints_of, resolve
 from toys.core.randomness import as_seed
 from toys.loader.batcher import SeededBatcher
 from toys.loader.devices import ToDevice
@@ -26,7 +26,8 @@ from toys.loader.stream_loader import SeededStreamLoader, StreamLoader
 from toys.loader.streaming import StreamFeed
 from toys.node import Node
 from toys.ops.flow import flow_of
-from toys.samplers import LengthSampler
+from toys.ops.function import check_function
+from toys.samplers import ClassSampler, LengthSampler
 from toys.sources import adapt, check_dataset_type, recognise
 
 
@@ -35,7 +36,7 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
     arguments = resolve(
         node.hints if node else hints_of(ds), _by_keyword(positional, arguments), ds
     )
-    for name in OPTIONS:
+    for name in (*OPTIONS, *DRAWS, "transform", "skip_errors"):
         if arguments.get(name) is None or arguments[name] is False:
             arguments.pop(name, None)
     if isinstance(ds, IterableDataset):
@@ -43,10 +44,13 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
     _check_source(ds, node, arguments)
 
     is_seeded = "seed" in arguments
-    if not arguments.keys().isdisjoint(OPTIONS):
+    if not arguments.keys().isdisjoint((*OPTIONS, *DRAWS)):
         arguments = with_batcher(ds, node, arguments)
     collate_fn = _collate_fn(ds, flow.head() if flow else node, arguments)
-    if is_seeded and not isinstance(collate_fn, Collator):
+    if "transform" in arguments:
+        check_function("transform", None, arguments["transform"])
+        collate_fn = Then(collate_fn, arguments.pop("transform"))
+    elif is_seeded and not isinstance(collate_fn, Collator):
         collate_fn = OfRows(collate_fn)
     arguments["collate_fn"] = collate_fn
     if (device := arguments.pop("device", None)) is not None:
@@ -67,11 +71,10 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
 def _forwards_only(dataset: IterableDataset[Any], arguments: dict[str, Any]) -> Any:
     """The dataset to load, which takes its options out of the arguments, or refuses them."""
     flow = flow_of(dataset)
-    for name in (
-        ("threads", "shuffle", "sampler", "batch_sampler") if flow else ("threads", *OPTIONS)
-    ):
+    refused = ["threads", "skip_errors", *DRAWS, *(["shuffle", *SAMPLERS] if flow else OPTIONS)]
+    for name in refused:
         value = arguments.get(name)
-        if value is not None and value is not False and (name, value) != ("threads", 0):
+        if not (value is None or value is False or (name in refused[:2] and value == 0)):
             first = "Use toys.shuffle(stream, buffer=n), or store" if name == "shuffle" else "Store"
             first = "Make it a toys.stream, or store" if name in OPTIONS else first
             raise ValueError(
@@ -108,13 +111,19 @@ def _by_keyword(positional: tuple[Any, ...], arguments: dict[str, Any]) -> dict[
 
 
 def _check_source(ds: Any, node: Node | None, arguments: dict[str, Any]) -> None:
-    at_least(0, arguments.get("threads", 0), "threads")
+    for name in "threads", "skip_errors":
+        at_least(0, arguments.get(name, 0), name)
     if node is None and not isinstance(ds, IterableDataset):
         has_keys = any(arguments.get(name) is not None for name in ("sampler", "batch_sampler"))
         if not (has_keys and hasattr(type(ds), "__getitem__")):  # Those need no length.
             check_dataset_type(ds)
     if isinstance(own := arguments.get("batch_sampler"), LengthSampler):
         check_lengths(own.lengths, ds)
+    if isinstance(own, ClassSampler) and len(own.codes) != len(ds):
+        raise ValueError(
+            f"the sampler has the labels of {len(own.codes)} rows, but this dataset has {len(ds)}. "
+            "Build it after splitting."
+        )
 
 
 def _collate_fn(ds: Any, node: Node | None, arguments: dict[str, Any]) -> Any:

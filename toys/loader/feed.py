@@ -10,7 +10,8 @@ import numpy as np
 import torch.utils.data
 from torch.utils.data import Subset, TensorDataset
 
-from toys.collate.base import CollateFn, Collator, OfRows, Unread
+from toys.collate.base import CollateFn, Collator, Unread
+from toys.collate.by_column import is_users
 from toys.loader.reading import Batches
 from toys.node import Node
 from toys.node.scan import each_row
@@ -56,7 +57,7 @@ class Feed(torch.utils.data.Dataset[Any]):
     def __init__(self, source: Any, node: Node, collate_fn: CollateFn) -> None:
         # torch's collate needs a real list of bare tensors or strings.
         is_numbers = type(source) is np.ndarray and source.dtype.kind in "biufc"
-        is_lazy = is_numbers or node.schema.container in (tuple, dict) or type(collate_fn) is OfRows
+        is_lazy = is_numbers or node.schema.container in (tuple, dict) or is_users(collate_fn)
         collate_fn = collate_fn if is_lazy and isinstance(collate_fn, Collator) else list
         vars(self).update(source=source, _collate_fn=collate_fn)
         self._hold(node)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import torch
+import torch.distributed as dist
 from torch.utils.data import DataLoader, IterableDataset
 
 from toys.core.checks import at_least
@@ -17,7 +18,8 @@ from toys.loader.devices import ToDevice, can_pin, delivered, pinned
 from toys.loader.feed import Feed, gatherable, gathering
 from toys.loader.order import Order
 from toys.loader.passes import Bookmark
-from toys.loader.reading import Batches, may_draw
+from toys.loader.reading import Batches, Skip, may_draw
+from toys.loader.skipping import Skipping
 from toys.loader.stock_order import stock_order
 from toys.loader.threads import Threads
 from toys.loader.workers import Workers, same, settings
@@ -44,9 +46,18 @@ class Loader(DataLoader[Any]):
     _workers: Any = None
     """What holds persistent workers from one epoch to the next."""
 
-    def __init__(self, dataset: Any, *positional: Any, threads: int = 0, **arguments: Any) -> None:
+    def __init__(
+        self,
+        dataset: Any,
+        *positional: Any,
+        threads: int = 0,
+        skip_errors: int = 0,
+        **arguments: Any,
+    ) -> None:
         super().__init__(dataset, *positional, **arguments)
-        self.threads = threads
+        self.threads, self.skip_errors = threads, skip_errors
+        self.skipped: dict[Any, Exception] = {}
+        """The rows that ``skip_errors`` has left out, each with its error."""
         if isinstance(self.batch_sampler, Batcher):
             frameworks.show_sampling(self)
 
@@ -73,8 +84,10 @@ class Loader(DataLoader[Any]):
         if isinstance(self.dataset, IterableDataset):
             return self._from_iterable()
         if isinstance(self.batch_sampler, SeededBatcher):
-            return self.batch_sampler.run(self._seeded)
-        return self._batches(self.generator)
+            epoch: Any = self.batch_sampler.run(self._seeded)
+        else:
+            epoch = self._batches(self.generator)
+        return Skipping(epoch, self.skipped, self.skip_errors) if self.skip_errors else epoch
 
     @property
     def _collator(self) -> Any:
@@ -99,7 +112,11 @@ class Loader(DataLoader[Any]):
     def _batches(self, generator: Any, jobs: Iterator[Any] | None = None) -> Epoch:
         source = self.dataset.source if type(self.dataset) is Feed else self.dataset
         node = gatherable(source, recognise(self.dataset))
-        read, start = self._work(Batches(source, node, self._collator))
+        is_sharded = bool(self._order and self._order.shard) or (
+            dist.is_available() and dist.is_initialized()
+        )
+        skip = Skip(self.skip_errors, is_sharded) if self.skip_errors else None
+        read, start = self._work(Batches(source, node, self._collator, skip))
         if jobs is not None:
             start = partial(_given, jobs)
         threads = Threads(self.threads, self.timeout, bool(self._order and self._order.seeds_code))
@@ -119,7 +136,7 @@ class Loader(DataLoader[Any]):
         """A function from a job to its batch, and one that starts an epoch's jobs."""
         own = self.batch_sampler
         # What is compiled cannot be pickled, so a worker compiles its own.
-        of_rows = batches.of_rows if self.num_workers else batches.compiled or batches.of_rows
+        of_rows = (not (self.num_workers or batches.skip) and batches.compiled) or batches.of_rows
         if own is None:
             return batches.of_key, partial(_given, self.sampler)
         if isinstance(own, Batcher):

@@ -6,6 +6,7 @@ from torch.utils.data import DistributedSampler, RandomSampler, SequentialSample
 
 from toys.core.checks import at_least
 from toys.core.cursor import Shard
+from toys.core.hints import DRAWS
 from toys.core.limits import check_listable
 from toys.core.randomness import as_seed, generators_seeded
 from toys.core.selections import Index, narrowed
@@ -16,9 +17,11 @@ from toys.loader.passes import Bookmark
 from toys.loader.ranks import as_shard
 from toys.loader.reading import may_draw
 from toys.loader.reseeding import check_seedable
+from toys.loader.weights import Weighted
 from toys.node import Node
 from toys.ops.subset import take
-from toys.samplers import LengthSampler, TokenBudgetSampler
+from toys.samplers import ClassSampler, TokenBudgetSampler
+from toys.samplers.epochs import EpochSampler
 from toys.sources import adapt
 
 OPTIONS = ("seed", "shard", "bucket", "max_tokens")
@@ -32,9 +35,14 @@ def with_batcher(dataset: Any, node: Node | None, arguments: dict[str, Any]) -> 
     rest = dict(arguments)
     seed, shard, bucket, max_tokens = (rest.pop(name, None) for name in OPTIONS)
     sampler, batch_sampler = rest.pop("sampler", None), rest.pop("batch_sampler", None)
+    draws = {name: rest.pop(name) for name in DRAWS if name in rest}
     shuffle, drop_last = bool(rest.pop("shuffle", False)), bool(rest.pop("drop_last", False))
     shard = as_shard(shard)
     check_conflicts(arguments)
+    for name, value in draws.items():
+        sampler, shuffle = Weighted.of(adapt(dataset), name, value, rest.get("generator")), True
+    if isinstance(batch_sampler, ClassSampler):
+        drop_last = True  # Halving batches for the ranks would break the quotas.
 
     size = rest.pop("batch_size", None if max_tokens is not None else 1)
     size = None if size is None or batch_sampler is not None else at_least(1, size, "batch_size")
@@ -46,7 +54,7 @@ def with_batcher(dataset: Any, node: Node | None, arguments: dict[str, Any]) -> 
     if shard and isinstance(inner, DistributedSampler):
         raise ValueError(f"{type(inner).__name__} already shards the rows. Drop it, or shard=.")
     if seed is None and shard:
-        seed = batch_sampler.seed if isinstance(batch_sampler, LengthSampler) else 0
+        seed = batch_sampler.seed if isinstance(batch_sampler, EpochSampler) else 0
     if seed is not None:
         seed = as_seed(seed)
         for own in (sampler, batch_sampler):
@@ -62,7 +70,9 @@ def with_batcher(dataset: Any, node: Node | None, arguments: dict[str, Any]) -> 
     if lengths is not None and max_tokens is not None:
         TokenBudgetSampler(lengths, max_tokens)  # Raises now, naming the row, if one is too long.
     given = size, drop_last, shuffle, sampler, batch_sampler, lengths, max_tokens, shard
-    seeds_code = "seed" in arguments and may_draw(node, rest.get("collate_fn"))
+    seeds_code = "seed" in arguments and may_draw(
+        node, rest.get("transform") or rest.get("collate_fn")
+    )
     is_keyed = seeds_code or (seed is not None and node is not None and node.takes_generators)
     order = Order(dataset, *given, Bookmark(seed), is_keyed, seeds_code)
     if seed is not None and not isinstance(sampler, DistributedSampler):
@@ -93,11 +103,15 @@ def check_conflicts(arguments: dict[str, Any]) -> None:
         raise ValueError("max_tokens needs bucket=column, to say whose lengths count.")
     if {"sampler", "shuffle"} <= given:
         raise ValueError("sampler and shuffle both decide the order. Pass only one.")
+    if len(drawing := sorted(given & {*DRAWS, "sampler", "batch_sampler"})) > 1 and given & {
+        *DRAWS
+    }:
+        raise ValueError(f"{drawing[0]} and {drawing[1]} both decide the rows. Pass only one.")
     if "batch_sampler" in given:
         for name in sorted(given & {"batch_size", "shuffle", "sampler", "drop_last", "bucket"}):
             raise ValueError(f"batch_sampler and {name} both decide the batches. Pass only one.")
     if arguments.get("batch_size", 1) is None and "max_tokens" not in given:
-        raise ValueError("seed, shard and bucket work on batches. Give a batch_size.")
+        raise ValueError("seed, shard, bucket and weights work on batches. Give a batch_size.")
 
 
 def _lengths(dataset: Any, bucket: Any, collate_fn: Any, *, exact: bool) -> Index:

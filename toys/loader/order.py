@@ -17,7 +17,9 @@ from toys.loader.cuts import Cuts
 from toys.loader.passes import Bookmark
 from toys.loader.reading import as_positions
 from toys.loader.reseeding import run_seeded
-from toys.samplers import LengthSampler
+from toys.loader.weights import Weighted
+from toys.samplers import ClassSampler
+from toys.samplers.epochs import EpochSampler
 
 Arrangement = tuple[Selection, Cuts]
 """An epoch's row numbers in order, and its batches among them. Dropped rows come last."""
@@ -81,12 +83,14 @@ class Order:
     def seeded(self, cursor: Cursor) -> Arrangement:
         """The epoch that a seed gives, whatever state the global generators are in."""
         rng, own = generator_for("epoch", cursor.seed or 0, cursor.epoch), self.batch_sampler
-        if isinstance(own, LengthSampler):
+        if isinstance(own, EpochSampler):
             rows, offsets = own.arrange(rng if own.shuffle else None)
             return rows, Cuts(offsets)
         if own is not None:
             batches = run_seeded(own, rng, cursor.epoch)
             return self.rows_of(chain(*batches)), Cuts(offsets_of(list(map(len, batches))))
+        if isinstance(self.sampler, Weighted):
+            return self.arranged(self.sampler.draw(rng))
         if self.sampler is not None:
             return self.arranged(self.rows_of(run_seeded(self.sampler, rng, cursor.epoch)))
         length, is_listed = len(self.dataset), cursor.is_listed or self.lengths is not None
@@ -137,9 +141,19 @@ class Order:
         return {
             "length": len(self.dataset),
             **{name: getattr(self, name) for name in ("seed", "shuffle", "drop_last")},
-            "sampler": None if own is None else f"{type(own).__name__} of {len(own)}",
+            "sampler": None if own is None else _summary(own),
             "lengths": zlib.crc32(np.asarray(lengths, "<i8", "C").data) if is_measured else None,
         }
+
+
+def _summary(sampler: Any) -> str:
+    name = f"{type(sampler).__name__} of {len(sampler)}"
+    if isinstance(sampler, Weighted):
+        return f"{name}, with the checksum {zlib.crc32(sampler.weights.data)}"
+    if isinstance(sampler, ClassSampler):
+        facts = np.concatenate([sampler.codes, sampler.quotas, [sampler.classes]], dtype="<i8")
+        return f"{name}, with the checksum {zlib.crc32(facts.data)}"
+    return name
 
 
 def check_lengths(lengths: Sized, dataset: Sized) -> None:

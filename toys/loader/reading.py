@@ -1,7 +1,8 @@
 """The one route from row numbers to a batch. Threads and workers only run it elsewhere."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from toys.core.randomness import generator_for
 from toys.core.request import Request
 from toys.core.schema import Schema
 from toys.core.selections import Index, as_natural_numbers, within
+from toys.loader.skipping import Salvaged
 from toys.node import Node, Reader
 from toys.sources.foreign import all_rows, each_row
 
@@ -126,48 +128,100 @@ def may_draw(node: Node | None, collate_fn: Any) -> bool:
     return node is None or node.may_draw or is_users(collate_fn)
 
 
+class Skip(NamedTuple):
+    """How a loader does without rows that cannot be read."""
+
+    most: int
+    keeps_steps: bool
+    """Whether a batch with no row left gets a stand-in, so that all ranks take equal steps."""
+
+
 class Batches:
     """Reads the batches of one epoch. Without a ``node``, it reads the dataset as torch would."""
 
-    def __init__(self, dataset: Any, node: Node | None, collate_fn: CollateFn) -> None:
-        self.dataset, self.node, self.collate_fn = dataset, node, collate_fn
+    def __init__(
+        self, dataset: Any, node: Node | None, collate_fn: CollateFn, skip: Skip | None = None
+    ) -> None:
+        self.dataset, self.node, self.collate_fn, self.skip = dataset, node, collate_fn, skip
         self.label = type(dataset).__name__
         self.compiled = batch_reader(node, collate_fn) if node else None
 
     def __reduce__(self) -> Any:
-        return Batches, (self.dataset, self.node, portable(self.collate_fn))
+        return Batches, (self.dataset, self.node, portable(self.collate_fn), self.skip)
 
     def of_rows(self, rows: Index) -> Any:
-        return self.compiled(rows) if self.compiled else self._of_keys(rows.tolist())
+        return self._read(rows if self.compiled else rows.tolist(), None)
 
     def of_job(self, job: Keyed, *, seeding: bool = True) -> Any:
-        key = job.key if seeding and job.seeds_code else None
-        return GLOBALS.run(key, self._of_keyed, job.rows, job.keys)
-
-    def _of_keyed(self, rows: Index, keys: Callable[[], Iterable[tuple[Any, ...]]]) -> Any:
-        if self.node and self.compiled and self.node.takes_generators and len(rows):
-            return self.compiled(rows, [generator_for("augment", *key) for key in keys()])
-        return self.of_rows(rows)
+        rows = job.rows if self.compiled else job.rows.tolist()
+        places = job.keys() if self.node and self.node.takes_generators else None
+        return GLOBALS.run(
+            job.key if seeding and job.seeds_code else None, self._read, rows, places
+        )
 
     def of_keys(self, keys: Any) -> Any:
         """The batch for whatever a batch sampler yielded."""
         if type(keys) is not list or not keys or type(first := keys[0]) is not Ticket:
-            return self._of_keys(keys)
-        key, each = first.key if first.seeds_code else None, lambda: [k.key for k in keys]
-        return GLOBALS.run(key, self._of_keyed, np.array(keys, np.intp), each)
+            return self._read(self._as_rows(keys), None)
+        places = [each.key for each in keys] if self.node and self.node.takes_generators else None
+        key = first.key if first.seeds_code else None
+        return GLOBALS.run(key, self._read, self._as_rows(list(map(int, keys))), places)
 
-    def _of_keys(self, keys: Any) -> Any:
+    def of_key(self, key: Any) -> Any:
+        """What a loader with ``batch_size=None`` yields."""
+        try:
+            row = next(each_row(self.dataset, [key], self.label))
+        except Exception as error:
+            if self.skip:
+                return Salvaged([], {key: error})
+            raise
+        return self._collated(row, [key])
+
+    def _as_rows(self, keys: Any) -> Any:
         rows = as_positions(keys, self.node.length) if self.node else None
-        if self.compiled and rows is not None and len(rows):
-            return self.compiled(rows)
+        return keys if rows is None else rows
+
+    def _read(self, keys: Any, places: Any) -> Any:
+        try:
+            return self._batch(keys, places)
+        except Exception:
+            if not self.skip or not (salvaged := self._salvaged(keys, places, self.skip)):
+                raise
+        return salvaged
+
+    def _batch(self, keys: Any, places: Any) -> Any:
+        """``places`` are the keys of the rows' own generators, if they take any."""
+        if self.compiled and type(keys) is np.ndarray and keys.dtype == np.intp and len(keys):
+            if places is None:
+                return self.compiled(keys)
+            return self.compiled(keys, [generator_for("augment", *place) for place in places])
         if getattr(self.dataset, "__getitems__", None):
             return self._collated(all_rows(self.dataset, keys, self.label), keys)
         keys = list(keys)
         return self._collated(list(each_row(self.dataset, keys, self.label)), keys)
 
-    def of_key(self, key: Any) -> Any:
-        """What a loader with ``batch_size=None`` yields."""
-        return self._collated(next(each_row(self.dataset, [key], self.label)), [key])
+    def _salvaged(self, keys: Any, places: Any, skip: Skip) -> Salvaged | None:
+        """The batch without the rows that fail by themselves, or None if none does."""
+        alone, errors = Batches(self.dataset, self.node, list), {}
+
+        def is_sound(key: Any, place: Any) -> bool:
+            try:
+                alone._batch(alone._as_rows([key]), place and [place])
+            except Exception as error:
+                errors[key] = error
+            return key not in errors
+
+        keys = keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
+        pairs = zip(keys, places or repeat(None), strict=False)
+        kept = [pair for pair in pairs if is_sound(*pair)]
+        if not kept and skip.keeps_steps:
+            others = [(keys[0] + 1 + k) % len(self.dataset) for k in range(skip.most)]
+            place = places and places[0]
+            kept = list(islice(((key, place) for key in others if is_sound(key, place)), 1))
+        if not errors:
+            return None
+        rows, own = [key for key, _ in kept], places and [place for _, place in kept]
+        return Salvaged([self._batch(self._as_rows(rows), own)] if kept else [], errors)
 
     def _collated(self, rows: Any, keys: Any) -> Any:
         try:

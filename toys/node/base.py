@@ -32,6 +32,8 @@ class Node:
     """Whether some of that code came from ``augment``."""
     takes_generators = False
     """Whether some of that code is given a generator for each row."""
+    decodes = False
+    """Whether image files are decoded, which a resize above may have a say in."""
     batch_size = 0
     """If some of that code is batched, how many rows it gets at a time outside a loader."""
     foreign = False
@@ -59,6 +61,7 @@ class Node:
                 self.runs_code = True
                 self.augmented |= child.augmented
                 self.takes_generators |= child.takes_generators
+                self.decodes |= child.decodes
                 self.batch_size = max(self.batch_size, child.batch_size)
             self.depth = max(self.depth, child.depth + 1)
 

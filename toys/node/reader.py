@@ -42,8 +42,8 @@ class Reader(NamedTuple):
     def __call__(self, request: Request, *, keeping: bool = False) -> Block:
         """With ``keeping``, values are copied as they come, in case code refills one buffer."""
         block = self.gather(request)
-        if (block.parts or type(block) is Deferred) and (waiting := deferred_in(block)):
-            _run(waiting, block, request.rows, keeping)
+        if (block.parts or isinstance(block, Deferred)) and (waiting := deferred_in(block)):
+            block = _run(waiting, block, request.rows, keeping)
         block.rows = request.rows
         return block
 
@@ -65,20 +65,41 @@ class Deferred(Objects):
         return max(super().nbytes, self.length * 2**13)
 
 
+class Staged(Deferred):
+    """Values of which only a first step, such as drawing numbers, has to be taken in turn.
+
+    If no operation chains its work onto them, the outermost reader advances :meth:`steps` in their
+    place, and has the rest done for all the rows together.
+    """
+
+    def steps(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def finished(self, steps: list[Any]) -> Block:
+        raise NotImplementedError
+
+    def at_once(self) -> Block | None:
+        """The finished block, if there is a quicker way when no other code waits for its turn."""
+        return None
+
+
 def deferred_in(block: Block) -> list[Deferred]:
-    if type(block) is Deferred:
+    if isinstance(block, Deferred):
         return [] if type(block.data) is list else [block]
     return [
         each
         for part in block.parts
-        if part.parts or type(part) is Deferred
+        if part.parts or isinstance(part, Deferred)
         for each in deferred_in(part)
     ]
 
 
-def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> None:
+def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> Block:
     count = len(waiting)
-    iterators = [map(copied, each) if keeping else iter(each) for each in waiting]
+    if count == 1 and isinstance(only := waiting[0], Staged) and (done := only.at_once()):
+        return _replaced(block, only, done)
+    iterators = [each.steps() if isinstance(each, Staged) else iter(each) for each in waiting]
+    iterators = [map(copied, each) for each in iterators] if keeping else iterators
     values: list[Any] = []
     try:
         in_turn = islice(map(next, cycle(iterators)), count * len(rows))
@@ -91,7 +112,17 @@ def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> N
                 error.add_note(f"in {block.schema.label(j)}")
         raise
     for k, each in enumerate(waiting):
-        each.data = values[k::count]
+        if isinstance(each, Staged):
+            block = _replaced(block, each, each.finished(values[k::count]))
+        else:
+            each.data = values[k::count]
+    return block
+
+
+def _replaced(block: Block, old: Block, new: Block) -> Block:
+    if block.parts:
+        block.parts = [_replaced(part, old, new) for part in block.parts]
+    return new if block is old else block
 
 
 def rows_in(block: Block) -> Iterator[Any]:

@@ -23,12 +23,13 @@ from toys.core.schema import Schema, end_to_end
 from toys.core.selections import Index, Selection, as_index
 from toys.node import Deferred, Node, Reader
 from toys.node.columns import columns_at
-from toys.node.reader import deferred_in
+from toys.node.reader import Staged, deferred_in
 from toys.ops.align import following, lined_up, shared_collation
 from toys.ops.chain import Chain
 from toys.ops.flow import flow_of
 from toys.ops.stream import as_flow
 from toys.ops.subset import Subset, take
+from toys.ops.turns import in_turns
 from toys.ops.zip import Zip
 from toys.sources.adapt import adapt_all
 
@@ -229,6 +230,8 @@ class Concat(Node):
         block: Block
         if len(blocks) == 1 and not may_have_names:
             block = blocks[0]
+        elif not may_have_names and (staged := in_turns(blocks, [at for _, at, _ in routes])):
+            block = staged
         elif not (may_have_names or any(map(deferred_in, blocks)) or _are_unlike(blocks)):
             block = join(blocks).take(np.concatenate([at for _, at, _ in routes]).argsort())
         else:
@@ -307,7 +310,7 @@ def _child(k: int, node: Node) -> Node:
 def _has_no_tuple_names(block: Block) -> bool:
     if type(block) is Table:
         return block.schema.container is dict or not block.schema.named
-    return isinstance(block, Dense | Ragged)
+    return isinstance(block, Dense | Ragged | Staged)
 
 
 def _are_unlike(blocks: Sequence[Block]) -> bool:

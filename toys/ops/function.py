@@ -20,6 +20,7 @@ from toys.core.randomness import FromTorch
 from toys.core.request import Request
 from toys.core.schema import ARRAYS, Row, Schema, record, schema_of
 from toys.core.selections import Index
+from toys.vision.known import flattened, name_of
 
 HOLDING_OUT = ContextVar("holding out", default=False)
 
@@ -40,6 +41,8 @@ class Function:
         self.fn, self.batched, self.most, self.random = fn, batched, most, random
         self.held_out = held_out
         self.with_generator = _way_to_pass_generator(fn) if random else None
+        steps = [] if batched or self.with_generator else flattened(fn)
+        self.is_torchvisions = any(map(name_of, steps))
         self.name = getattr(fn, "__name__", type(fn).__name__)
 
     def __getstate__(self) -> dict[str, Any]:

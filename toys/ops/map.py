@@ -5,11 +5,11 @@ import operator
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from itertools import repeat
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from toys.blocks import Block, Objects, join
+from toys.blocks import Block, Dense, Objects, Table, join
 from toys.blocks.infer import list_as_array
 from toys.collate.by_column import ByPart
 from toys.core.align import is_found_by, lined_up_row, locate
@@ -22,7 +22,9 @@ from toys.node import Columns, Deferred, Node, Reader, derived
 from toys.node.reader import deferred_in
 from toys.ops.flow import also_on_streams
 from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
+from toys.ops.transforming import changes_first_column_only, is_image_and_label, mapped
 from toys.sources import adapt
+from toys.vision.recipes import Recipes
 
 SCAN_BATCH = 256
 
@@ -86,17 +88,26 @@ def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) ->
     if hasattr(fn, "on_block") and operation == "map":  # toys' transforms take cells, by the block.
         how, key = {}, _only_column(source, fn) if key is None else key
     function, schema, hints = Function(fn, **how), source.schema, source.hints
+    label = f"{operation}({function.name}{'' if key is None else f', column={key!r}'})"
+    if key is None and changes_first_column_only(function, source):
+        key = 0
     node: Node
     if key is not None and schema.known:  # The other columns are then gathered as before.
         columns, j = [source.column(k) for k in range(schema.width)], schema.position(key)
-        columns[j] = Map(columns[j], function, of_cells=True)
+        columns[j] = _of_cells(columns[j], function)
         node = Columns(schema.pick(range(schema.width)), columns, source.length)
     else:
         node = Map(source, function, key)
     if isinstance(hints.get("collate_fn"), ByPart):
         hints = without_row_collator(hints, operation)
-    label = f"{operation}({function.name}{'' if key is None else f', column={key!r}'})"
     return derived(label, node, hints, source)
+
+
+def _of_cells(cells: Node, function: Function) -> Node:
+    if not (cells.decodes and function.is_torchvisions):
+        return Map(cells, function, of_cells=True)
+    # Right above its files, a resize decodes them alike in every batch.
+    return cells.beneath(lambda leaf: Map(leaf, function, of_cells=True).replace(draw=(object(),)))
 
 
 def _only_column(source: Node, transform: Any) -> Key | None:
@@ -156,7 +167,7 @@ class Map(Node):
             self.batch_size = function.most or SCAN_BATCH
 
     def row(self, i: int) -> Any:
-        if self.function.batched:
+        if self.function.batched or (self.decodes and self.function.is_torchvisions):
             return super().row(i)
         row = self.source.row(i)
         (value,) = self.source.schema.showing_names([copied(row) if self.key is None else row])
@@ -170,6 +181,8 @@ class Map(Node):
             getattr(function.fn, "on_block", None) if is_cells and not function.random else None
         )
 
+        recipes = Recipes()
+
         def gather(request: Request) -> Block:
             rows = request.rows
             if not len(rows):
@@ -181,6 +194,8 @@ class Map(Node):
             if function.batched:
                 return self._in_batches(source(request), request)
             block = source.gather(request)
+            if function.is_torchvisions and (staged := self._staged(block, request, recipes)):
+                return staged
             # Code that has yet to run must do so in turn with that of the other columns.
             if on_block and not deferred_in(block):
                 if cells := function.on_batch(on_block, block, rows):
@@ -191,6 +206,22 @@ class Map(Node):
             return Deferred(builtins.map(apply, functions, values, rows.tolist()), len(rows))
 
         return Reader(gather)
+
+    def _staged(self, block: Block, request: Request, recipes: Recipes) -> Block | None:
+        """A block whose images will be transformed together, if they are in a known place."""
+        function, key = self.function, self.key
+        if request.results:  # Each row's result has to be remembered.
+            return None
+
+        def fail(error: Exception, place: int) -> NoReturn:
+            function.fail(error, request.rows[place])
+
+        if self.of_cells or (key is None and isinstance(block, Dense) and block.schema.shape):
+            return mapped(block, function.for_row(), recipes, fail)
+        if type(block) is Table and not self.is_lazy and is_image_and_label(block, function, key):
+            images = mapped(block.parts[0], function.for_row(), recipes, fail)
+            return block.like([images, block.parts[1]], block.length)
+        return None
 
     def _apply(self, fn: Callable[[Any], Any], value: Any, i: int) -> Any:
         if self.key is not None:

@@ -9,7 +9,14 @@ from typing import Any
 from toys.blocks import Block, Zipped
 from toys.collate.by_column import ByPart, as_collator
 from toys.core.align import merged, take_apart
-from toys.core.hints import Lost, Moved, after_column_change, leftmost, positions_of
+from toys.core.hints import (
+    Lost,
+    Moved,
+    after_column_change,
+    leftmost,
+    positions_of,
+    without_row_collator,
+)
 from toys.core.request import Request
 from toys.core.schema import Key, Row, Schema, schema_of, side_by_side
 from toys.node import Columns, Deferred, Node, Reader, derived
@@ -34,7 +41,8 @@ def zip(*datasets: Any) -> Node:
         for k, part in enumerate(parts)
         if part.hints
     ]
-    hints, own = leftmost(moved), [part.hints.get("collate_fn") for part in parts]
+    hints = dict(without_row_collator(leftmost(moved), "zip"))
+    own = [part.hints.get("collate_fn") for part in parts]
     if lost := [hint for hint in own if isinstance(hint, Lost)]:
         hints["collate_fn"] = lost[0]
     elif any(map(callable, own)):

@@ -1,8 +1,15 @@
-"""Batch samplers that put rows of like length together, so that little is padded."""
+"""Batch samplers that put rows of like length together, or fill quotas of classes."""
 
 from toys.samplers.base import LengthSampler
 from toys.samplers.budget import TokenBudgetSampler
+from toys.samplers.classes import ClassSampler
 from toys.samplers.fixed import FixedBucketSampler
 from toys.samplers.pooled import SortedBucketSampler
 
-__all__ = ["FixedBucketSampler", "LengthSampler", "SortedBucketSampler", "TokenBudgetSampler"]
+__all__ = [
+    "ClassSampler",
+    "FixedBucketSampler",
+    "LengthSampler",
+    "SortedBucketSampler",
+    "TokenBudgetSampler",
+]

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.utils.data import Sampler
 
-from toys.core.checks import at_least
-from toys.core.randomness import as_seed, generator_for
 from toys.core.selections import Index, narrowed, runs
+from toys.samplers.epochs import EpochSampler
 from toys.samplers.plotting import plot_batches
 
 if TYPE_CHECKING:
@@ -23,7 +21,7 @@ Narrow = NDArray[Any]
 CHUNK_ROWS = 2**15
 
 
-class LengthSampler(Sampler[list[int]]):
+class LengthSampler(EpochSampler):
     """A ``batch_sampler`` that puts rows of like length together, each row once an epoch.
 
     ``lengths`` has one integer, or one tuple of them, for each row. With ``shuffle``, an epoch's
@@ -37,7 +35,7 @@ class LengthSampler(Sampler[list[int]]):
 
     def __init__(self, lengths: Any, shuffle: bool, seed: int) -> None:
         self._lengths = as_lengths("lengths", lengths)
-        self.shuffle, self.seed, self.epoch = shuffle, as_seed(seed), 0
+        super().__init__(shuffle, seed)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -75,25 +73,6 @@ class LengthSampler(Sampler[list[int]]):
             del starts
         rows = rows.astype(np.intp)
         return rows, _offsets(sizes)
-
-    def _upcoming(self) -> tuple[Index, Index]:
-        rng = generator_for("buckets", self.seed, self.epoch) if self.shuffle else None
-        return self.arrange(rng)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch that comes next, as when resuming."""
-        self.epoch = at_least(0, epoch, "epoch")
-
-    def __iter__(self) -> Iterator[list[int]]:
-        # A generator, because torch makes and drops an iterator when it starts its workers.
-        rows, offsets = self._upcoming()
-        self.epoch += 1
-        numbers = rows.data  # A memoryview slices and lists faster than an array.
-        for start, end in pairwise(offsets.data):
-            yield numbers[start:end].tolist()
-
-    def __len__(self) -> int:
-        raise NotImplementedError
 
     def stats(self) -> str:
         """Describe the buckets, for printing."""

@@ -20,7 +20,7 @@ from toys.blocks.export import of_class
 from toys.blocks.infer import column_of, list_as_array
 from toys.collate.by_column import as_collator
 from toys.core.errors import abridged
-from toys.core.hints import Lost, hints_of, leftmost, overlay
+from toys.core.hints import Lost, hints_of, leftmost, naming_columns, overlay, without_row_collator
 from toys.core.lineage import Lineage
 from toys.core.origins import source_of
 from toys.core.schema import Schema
@@ -123,7 +123,8 @@ def _source_needs_view(dataset: Any) -> bool:
             bool(dataset.dtype.names) or np.ma.is_masked(dataset) or whole_map(dataset) is not None
         )
     if adapter_for(dataset):
-        return not isinstance(dataset, (loaded("datasets.Dataset"), loaded("datasets.Column")))
+        own_rows = Dataset, loaded("datasets.Dataset"), loaded("datasets.Column")
+        return not isinstance(dataset, own_rows)
     return holds_columns(dataset)
 
 
@@ -159,9 +160,9 @@ def as_columns(label: str, schema: Schema, parts: Sequence[Node]) -> Node:
     length = common_length(parts, label, schema.names)
     hints: dict[str, Any] = {}
     if any(part.hints for part in parts):
-        hints = leftmost([part.hints for part in parts])
-        if "bucket" in hints:
-            hints["bucket"] = next(j for j, part in enumerate(parts) if "bucket" in part.hints)
+        hints = dict(without_row_collator(leftmost([part.hints for part in parts]), label))
+        for name in set(naming_columns(hints)) - {"collate_fn"}:
+            hints[name] = next(j for j, part in enumerate(parts) if name in part.hints)
         own = {j: hint for j, part in enumerate(parts) if (hint := part.hints.get("collate_fn"))}
         if lost := [hint for hint in own.values() if isinstance(hint, Lost)]:
             hints["collate_fn"] = lost[0]

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import islice
 from string import Formatter
 from typing import Any
@@ -31,6 +31,11 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     >>> toys.names(ds), ds[0][1:]
     (('path', 'floor', 'module'), ('blocks', '__init__'))
     """
+    return derived(f"files({pattern!r})", listing(root, pattern), {})
+
+
+def listing(root: str | os.PathLike[str], pattern: str, extensions: Set[str] | None = None) -> Node:
+    """The rows of :func:`files`, perhaps only those with these extensions in lower case."""
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a string such as '{{label}}/*.jpg', not {pattern!r}.")
     folder = os.path.abspath(os.path.expanduser(root))
@@ -47,6 +52,8 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     whole, fields = _compile(segments)
     steps = [None if each == _ANY_DEPTH else _compile([each])[0] for each in segments]
     found = set(_walk(folder, "", steps))
+    if extensions is not None:
+        found = {path for path in found if os.path.splitext(path)[1].lower() in extensions}
     pairs = [(match, path) for path in found if (match := whole.fullmatch(_composed(path)))]
     numbers = [name for name, kind in fields.items() if kind is int]
     pairs.sort(key=lambda pair: (_sort_key(pair[0], numbers), pair[1]))
@@ -54,7 +61,7 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     if not matches:
         near = list(islice(_walk(folder, "", [None, _compile(["*"])[0]]), 4))
         raise FileNotFoundError(
-            f"no file under {folder} matches {pattern!r}. "
+            f"no {'image' if extensions else 'file'} under {folder} matches {pattern!r}. "
             + (f"Make it fit whole paths such as {abridged(near)}." if near else "It holds none.")
         )
     prefix = os.path.join(folder, "")
@@ -64,7 +71,7 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
     node = Columns(Schema(tuple, ("path", *fields)), parts, len(matches))
     real = os.path.join(os.path.realpath(folder), "")
     node.rooted(source_known_by("\0".join(real + path for _, path in pairs), node.length))
-    return derived(f"files({pattern!r})", node, {})
+    return node
 
 
 def _composed(name: str) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from toys.node import Node
-from toys.sources import arrow, frames, hdf5, huggingface, sparse
+from toys.sources import arrow, frames, hdf5, huggingface, sparse, torchvision
 
 Adapter = Callable[[Any], Node | None]
 
@@ -29,6 +29,10 @@ _FOR_DATASETS: dict[str, Adapter] = {
     "h5py._hl.dataset.AsStrView": hdf5.strings_node,
     "datasets.Dataset": huggingface.dataset_node,
     "datasets.Column": huggingface.column_node,
+    **{
+        f"torchvision.datasets.{name}": torchvision.dataset_node
+        for name in ("QMNIST", "MNIST", "CIFAR10", "SVHN", "DatasetFolder")
+    },
 }
 """torch can read these too, so a subclass that changes their rows has to be obeyed."""
 

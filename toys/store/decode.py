@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
@@ -10,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense, Objects, Ragged, Sparse, Text
+from toys.blocks.dense import Subclassed
 from toys.blocks.export import to_numpy
-from toys.core.schema import SCALAR, UNKNOWN, Loose, Schema
+from toys.core.schema import SCALAR, UNKNOWN, Loose, Schema, record
 from toys.core.selections import Index, offsets_of, runs
 from toys.core.trees import tupled
 from toys.node import Columns, Convert, InMemory, Node, Source, read
@@ -20,6 +22,7 @@ from toys.sources.arrays import Range
 from toys.sources.fetched import Fetched
 from toys.sources.memmap import Array
 from toys.store.codecs import CODECS
+from toys.store.encode import TV_TENSORS
 from toys.store.writer import Layout
 
 
@@ -75,6 +78,16 @@ def _node(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Node]
             return Convert(
                 parts[0], _bfloat16, _all_bfloat16, schema=Schema(shape=parts[0].schema.shape)
             )
+        case {"type": "channels_last"}:
+            shape = parts[0].schema.shape
+            schema = Schema(shape=shape and (shape[2], *shape[:2]))
+            return Convert(parts[0], _channels_first, _all_channels_first, schema=schema)
+        case {"type": "tv_tensor", "kind": kind} if kind in TV_TENSORS:
+            pairs = Columns(record((None, None)), parts, length)
+            schema = Schema(shape=parts[0].schema.shape)
+            return Convert(
+                pairs, partial(_tv_tensor, kind), partial(_tv_tensors, kind), schema=schema
+            )
         case {"type": "none"}:
             return Convert(Range(range(length)), _none, schema=SCALAR if length else UNKNOWN)
         case {"type": "objects", "objects": objects}:
@@ -120,6 +133,28 @@ def _bfloat16(bits: torch.Tensor) -> torch.Tensor:
 
 def _all_bfloat16(block: Block) -> Block | None:
     return Dense.of(_bfloat16(block.array)) if isinstance(block, Dense) else None
+
+
+def _channels_first(pixels: torch.Tensor) -> torch.Tensor:
+    return pixels.permute(2, 0, 1)
+
+
+def _all_channels_first(block: Block) -> Block:
+    if isinstance(block, Dense):
+        return Dense(block.data.transpose(0, 3, 1, 2), "torch")
+    return Objects(list(map(_channels_first, block)))
+
+
+def _tv_tensor(kind: str, parts: Any) -> Any:
+    tensor, metadata = parts
+    return getattr(import_module("torchvision.tv_tensors"), kind)(tensor, **metadata)
+
+
+def _tv_tensors(kind: str, block: Block) -> Block:
+    plain = block.parts[0]
+    if kind in ("Image", "Mask", "Video") and type(plain) is Dense:
+        return Subclassed(plain.data, getattr(import_module("torchvision.tv_tensors"), kind))
+    return Objects([_tv_tensor(kind, parts) for parts in block])
 
 
 def _spans(offsets: Index, rows: Index) -> tuple[Index, Index]:

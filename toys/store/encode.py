@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, time
+from enum import Enum
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense, Ragged, Sparse, Table, Text, Zipped, block_of, table_of
-from toys.blocks.dense import numpy_alias
+from toys.blocks.dense import Subclassed, numpy_alias
 from toys.core.schema import Meaning, Schema, schema_of
 from toys.core.shapes import is_image
 from toys.ops.zip import DictOfParts, TupleOfParts
@@ -22,6 +23,8 @@ DTYPE_KINDS = "biufcmMSU"
 
 MOST_KINDS = 64
 """Each kind of cell in a column gets arrays of its own, so more than this stay objects."""
+
+TV_TENSORS = ("BoundingBoxes", "Image", "KeyPoints", "Mask", "Video")
 
 OBJECT_BYTES = 2**15
 """What an object counts as. It keeps chunks short, since a lazy image holds its file open."""
@@ -102,6 +105,9 @@ def _of_arrays(block: Block) -> Piece | None:
         head = {"type": "sequence", "container": "list"}
         items = _array("python", block.compact())
         return Piece(head, block.length, {"sizes": block.shapes[:, 0]}, [items])
+    if isinstance(block, Subclassed):
+        plain = _array("torch", block.data)
+        return _tv_tensors(block.kind, plain, of_values([{}] * block.length))
     if isinstance(block, Dense) and block.holds(DTYPE_KINDS):
         return None if (alias := numpy_alias(block.data)) is None else _array(block.cells, alias)
     return None
@@ -154,7 +160,7 @@ def _detail(kind: type, rows: bool) -> Callable[[Any], Any]:
     """What two values of this type must share to be stored together."""
     if kind in (np.ndarray, np.memmap, np.datetime64, np.timedelta64):
         return attrgetter("dtype", "ndim")
-    if kind is torch.Tensor:
+    if kind is torch.Tensor or _is_tv_tensor(kind):
         return attrgetter("dtype", "ndim", "device", "layout", "is_nested")
     if issubclass(kind, datetime | time):
         return has_plain_zone
@@ -180,6 +186,9 @@ def _of_kind(values: Sequence[Any], rows: bool) -> Piece | None:
         return _sequences(values, kind)
     if kind is torch.Tensor:
         return _tensors(values)
+    if _is_tv_tensor(kind):
+        plain = _tensors([value.as_subclass(torch.Tensor) for value in values])
+        return plain and _tv_tensors(kind, plain, of_values(list(map(_metadata, values))))
     if kind not in (str, bytes, np.str_, np.bytes_):
         if piece := _of_arrays(block_of(values, kinds=DTYPE_KINDS)):
             return piece
@@ -189,6 +198,24 @@ def _of_kind(values: Sequence[Any], rows: bool) -> Piece | None:
     return _sequences(values, kind) if is_sequence else None
 
 
+def _is_tv_tensor(kind: type) -> bool:
+    return kind.__module__.startswith("torchvision.tv_tensors.") and kind.__name__ in TV_TENSORS
+
+
+def _metadata(tensor: torch.Tensor) -> dict[str, Any]:
+    """The arguments of a tv_tensor's class, with an enumeration's member as its name."""
+    return {name: v.name if isinstance(v, Enum) else v for name, v in vars(tensor).items()}
+
+
+def _tv_tensors(kind: type, plain: Piece, metadata: Piece) -> Piece:
+    return Piece({"type": "tv_tensor", "kind": kind.__name__}, plain.length, {}, [plain, metadata])
+
+
+def _has_channels_last(tensor: torch.Tensor) -> bool:
+    """Whether it is a decoded photo, which is resized twice as fast if it stays as it lies."""
+    return tensor.ndim == 3 and tensor.dtype is torch.uint8 and tensor.stride(0) == 1 < len(tensor)
+
+
 def _tensors(tensors: Sequence[torch.Tensor]) -> Piece | None:
     first = tensors[0]
     if not first.is_cpu or first.layout is not torch.strided or first.is_nested:
@@ -196,6 +223,9 @@ def _tensors(tensors: Sequence[torch.Tensor]) -> Piece | None:
     if first.dtype is torch.bfloat16:
         bits = of_values([tensor.detach().view(torch.int16) for tensor in tensors])
         return Piece({"type": "bfloat16"}, len(tensors), {}, [bits])
+    if all(map(_has_channels_last, tensors)):
+        pixels = _of_arrays(block_of([tensor.permute(1, 2, 0) for tensor in tensors]))
+        return pixels and Piece({"type": "channels_last"}, len(tensors), {}, [pixels])
     is_plain = not any(t.requires_grad or t.is_conj() or t.is_neg() for t in tensors)
     plain = tensors if is_plain else [t.detach().resolve_conj().resolve_neg() for t in tensors]
     return _of_arrays(block_of(plain))

@@ -1,0 +1,160 @@
+"""torchvision's datasets with one word changed, and folders of photos. All on one thread."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import torch
+import torchvision.transforms as v1
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, random_split
+from torchvision.datasets import ImageFolder
+from torchvision.io import decode_image
+from torchvision.transforms import v2
+
+import toys
+from benchmarks.harness import Case, shuffled
+from tests.photos import made
+from tests.support import DATA
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+STOCK, FOLDER = "DataLoader", "ImageFolder"
+DECODE, OPENCV = "decode_image with v2", "OpenCV with albumentations"
+
+
+def as_floats(version, channels=3):
+    tensor = [v1.ToTensor()] if version is v1 else [v2.ToImage(), v2.ToDtype(torch.float32, True)]
+    return [*tensor, version.Normalize(MEAN[:channels], STD[:channels])]
+
+
+def augmenting(version):
+    return [version.RandomCrop(32, padding=4), version.RandomHorizontalFlip(), *as_floats(version)]
+
+
+def one_word(name, ds, size, target=None, **options):
+    return Case(
+        f"{name}, batch {size}",
+        lambda: toys.batches(ds, size, shuffle=True, **options),
+        {STOCK: lambda: DataLoader(ds, size, shuffle=True)},
+        {STOCK: target} if target else {},
+        **({"check": same_shapes} if options else {}),
+    )
+
+
+def same_shapes(ours, theirs):
+    """For peers that draw other crops: the same shapes and dtype, and about the same mean."""
+    ours, theirs = ([batch[0] for batch in each] for each in (ours, theirs))
+    assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs]
+    means = [np.mean([float(x.mean()) for x in each]) for each in (ours, theirs)]
+    assert abs(means[0] - means[1]) < 0.15
+
+
+def in_memory(folder):
+    import kornia.augmentation as K
+
+    def with_transform(name, steps, rows=10_000):
+        ds = made(name, folder, rows)
+        ds.transform = v1.Compose(steps)
+        return ds
+
+    for version, label in (v1, ""), (v2, " in v2"):
+        ds = with_transform("MNIST", as_floats(version, 1))
+        yield one_word(f"MNIST, ToTensor and Normalize{label}", ds, 64, 50)
+        ds = with_transform("CIFAR10", augmenting(version))
+        yield one_word(f"CIFAR10, crop, flip and normalise{label}", ds, 128, 20)
+
+    cifar = with_transform("CIFAR10", augmenting(v1))
+    pixels, labels = (
+        torch.from_numpy(cifar.data).permute(0, 3, 1, 2).contiguous(),
+        torch.tensor(cifar.targets),
+    )
+    steps = torch.nn.Sequential(
+        K.RandomCrop((32, 32), padding=4), K.RandomHorizontalFlip(), K.Normalize(MEAN, STD)
+    )
+    peer = "kornia on gathered batches"
+    yield Case(
+        "CIFAR10, crop, flip and normalise, batch 128, beside kornia",
+        lambda: toys.batches(cifar, 128, shuffle=True),
+        {peer: lambda: ((steps(pixels[i] / 255), labels[i]) for i in shuffled(len(labels), 128))},
+        {peer: 4},
+        same_shapes,
+    )
+    yield one_word("the same with seed=", cifar, 128, seed=0)
+    yield one_word("the same after random_split", random_split(cifar, [0.8, 0.2])[0], 128)
+    svhn = with_transform("SVHN", augmenting(v1), 5000)
+    yield one_word("SVHN twice in a ConcatDataset", ConcatDataset([svhn, svhn]), 128)
+    yield one_word("100 rows of CIFAR10", with_transform("CIFAR10", augmenting(v1), 100), 8)
+    jitter = with_transform("CIFAR10", [v1.RandomRotation(10), *augmenting(v1)], 3000)
+    yield one_word("CIFAR10 with RandomRotation first, which is unknown", jitter, 128)
+    view = toys.map(toys.columns(pixels, labels), v2.Compose(augmenting(v2)), column=0)
+    yield one_word("map of those transforms over a tensor", view[:5000], 128)
+
+
+class Files(Dataset):
+    def __init__(self, samples, read):
+        self.samples, self.read = samples, read
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, i):
+        path, label = self.samples[i]
+        return self.read(path), label
+
+
+def photos(folder, side, count, targets, stored_targets=None):
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    import albumentations as A
+    import cv2
+    from albumentations.pytorch import ToTensorV2
+
+    cv2.setNumThreads(1)
+    sources = sorted((DATA / "coco" / "images").glob("*.jpg"))
+    for k in range(count):
+        image = PIL.Image.open(sources[k % len(sources)]).convert("RGB")
+        size = [round(n * side / max(image.size)) for n in image.size]
+        (path := Path(folder, f"{side}/{k % 4}/{k}.jpg")).parent.mkdir(parents=True, exist_ok=True)
+        image.resize(size, PIL.Image.LANCZOS).save(path, quality=90)
+    root = f"{folder}/{side}"
+
+    usual = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), *as_floats(v1)]
+    image_folder = ImageFolder(root, v1.Compose(usual))
+    recipe = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), *as_floats(v2)[1:]])
+    steps = [A.RandomResizedCrop((224, 224)), A.HorizontalFlip(), A.Normalize(MEAN, STD)]
+    album = A.Compose([*steps, ToTensorV2()])
+    datasets = {
+        FOLDER: image_folder,
+        DECODE: Files(image_folder.samples, lambda path: recipe(decode_image(path, "RGB"))),
+        OPENCV: Files(
+            image_folder.samples,
+            lambda path: album(image=cv2.imread(path, cv2.IMREAD_COLOR_RGB))["image"],
+        ),
+    }
+    peers = {name: lambda ds=ds: DataLoader(ds, 64, shuffle=True) for name, ds in datasets.items()}
+
+    def case(name, ds, targets, peers=peers, **options):
+        def run():
+            return toys.batches(toys.augment(ds, recipe, column=0), 64, shuffle=True, **options)
+
+        return Case(name, run, peers, dict(zip(peers, targets, strict=False)), same_shapes)
+
+    name = f"{side:,}-pixel JPEGs, RandomResizedCrop(224), flip and normalise, batch 64"
+    yield case(f"images of {name}", toys.images(root), targets)
+    if stored_targets:
+        yield one_word(f"ImageFolder of {side}-pixel JPEGs", image_folder, 64, 1)
+        toys.save(toys.images(root, size=256), f"{folder}/store")
+        yield case(
+            "the same from stored pixels, size=256", toys.load(f"{folder}/store"), stored_targets
+        )
+        one = {"toys without threads": case("", toys.images(root), ()).toys}
+        yield case("images on 2 threads", toys.images(root), (), one, threads=2)
+
+
+def cases():
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from in_memory(folder)
+        if DATA.is_dir():
+            yield from photos(folder, 500, 512, (1.8, 1.2, 1.2), (8, 5, 5))
+            yield from photos(folder, 2000, 128, (2.5, 1.6, 1.6))

@@ -1,0 +1,1 @@
+"""Decoding photos, and running torchvision's transforms once a batch."""

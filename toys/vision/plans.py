@@ -1,0 +1,239 @@
+"""torchvision's transforms as NumPy operations on a batch, which give the very same bits."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from toys.core.selections import Index
+from toys.vision.known import is_v2
+from toys.vision.words import UNIFORM
+
+Pixels = NDArray[Any]
+"""Images as (rows, channels, height, width), with any strides. An operation may change them."""
+
+_DTYPES = {torch.uint8: np.uint8, torch.float32: np.float32, torch.float64: np.float64}
+
+
+class Form(NamedTuple):
+    """What a transform sees of an image."""
+
+    kind: Literal["pil", "array", "tensor", "image"]
+    """The last is torchvision's subclass of tensor."""
+    dtype: Any
+    channels: int
+    height: int
+    width: int
+
+
+class Unusual(Exception):
+    """A transform that is left to torchvision, which may well refuse it."""
+
+
+def _require(condition: Any) -> None:
+    if not condition:
+        raise Unusual
+
+
+class Plan:
+    """What some transforms do to images of one form. Raises :class:`Unusual`."""
+
+    def __init__(self, transforms: Sequence[Any], form: Form) -> None:
+        self.form = form
+        """Of the results."""
+        self.ranges: list[int] = []
+        """Each row draws a number below each of these, in turn."""
+        self.operations: list[Callable[[Pixels, Index], Pixels]] = []
+        _require(form.dtype in _DTYPES.values() and torch.get_default_dtype() is torch.float32)
+        for transform in transforms:
+            _require(is_v2(transform) or self.form.kind != "image")
+            STEPS[type(transform).__name__](self, transform)
+        _require(self.form.kind in ("tensor", "image"))
+
+    def __call__(self, pixels: Pixels, draws: Index) -> Pixels:
+        for operation in self.operations:
+            pixels = operation(pixels, draws)
+        return pixels
+
+    def _add(self, operation: Callable[..., Pixels], *given: Any, **form: Any) -> None:
+        self.operations.append(partial(operation, *given))
+        self.form = self.form._replace(**form)
+
+    def _draw(self, below: int) -> int:
+        """The place of a new number among each row's draws."""
+        self.ranges.append(below)
+        return len(self.ranges) - 1
+
+    def _pad(self, sides: Sequence[int], fill: Any = 0, mode: str = "constant") -> None:
+        """``sides`` are left, top, right and bottom."""
+        (left, top, right, bottom), form = sides, self.form
+        _require(form.kind != "array" and set(map(type, sides)) == {int} and min(sides) >= 0)
+        _require(
+            mode == "constant" or (max(left, right) < form.width and max(top, bottom) < form.height)
+        )
+        fills = np.array(fill or 0, float).reshape(-1, 1, 1)
+        _require(len(fills) in (1, form.channels))
+        _require(form.dtype != np.uint8 or np.isin(fills, range(256)).all())
+        size = {"height": form.height + top + bottom, "width": form.width + left + right}
+        if any(sides):
+            self._add(_padded, sides, fills.astype(form.dtype), mode, **size)
+
+    def _pad_as(self, transform: Any, padding: Any) -> None:
+        """Pad in the way of a ``Pad`` or a ``RandomCrop``."""
+        fill = transform.fill
+        if is_v2(transform):
+            _require(transform._fill.keys() == {"others"})
+            fill = transform._fill["others"]
+        else:
+            _require(isinstance(fill, Real) or self.form.kind == "pil")
+        sides = list(padding) if isinstance(padding, list | tuple) else [padding]
+        _require(len(sides) in (1, 2, 4) and (transform.padding_mode == "constant" or not fill))
+        self._pad(sides * (4 // len(sides)), fill, transform.padding_mode)
+
+    def pad(self, transform: Any) -> None:
+        self._pad_as(transform, transform.padding)
+
+    def center_crop(self, transform: Any) -> None:
+        height, width = _size_of(transform)
+        across, down = max(width - self.form.width, 0), max(height - self.form.height, 0)
+        self._pad([across // 2, down // 2, (across + 1) // 2, (down + 1) // 2])
+        top, left = round((self.form.height - height) / 2), round((self.form.width - width) / 2)
+        self._add(_cut, top, left, height, width, height=height, width=width)
+
+    def random_crop(self, transform: Any) -> None:
+        (height, width), form = _size_of(transform), self.form
+        _require(form.kind != "array")
+        if is_v2(transform):
+            left, right, top, bottom = transform.padding or [0] * 4
+            down = max(height - form.height - top - bottom, 0) * transform.pad_if_needed
+            across = max(width - form.width - left - right, 0) * transform.pad_if_needed
+            _require(min(left, right, top, bottom) >= 0)
+            self._pad_as(transform, [left + across, top + down, right + across, bottom + down])
+        else:
+            self._pad_as(transform, 0 if transform.padding is None else transform.padding)
+            if transform.pad_if_needed:
+                self._pad_as(transform, [max(width - self.form.width, 0), 0])
+                self._pad_as(transform, [0, max(height - self.form.height, 0)])
+        spare = self.form.height - height, self.form.width - width
+        _require(min(spare) >= 0)
+        if any(spare):  # Only the first version draws for an axis that has no room.
+            places = [self._draw(n + 1) if n or not is_v2(transform) else None for n in spare]
+            self._add(_cropped, places, height, width, height=height, width=width)
+
+    def flip(self, transform: Any) -> None:
+        _require(self.form.kind != "array" and type(transform.p) in (int, float))
+        axis = 3 if "Horizontal" in type(transform).__name__ else 2
+        self._add(_flipped, self._draw(UNIFORM), float(np.float32(transform.p)) * UNIFORM, axis)
+
+    def to_tensor(self, transform: Any) -> None:
+        _require(self.form.kind in ("pil", "array"))
+        self.form = self.form._replace(kind="tensor")
+        if self.form.dtype == np.uint8:
+            self._add(_scaled, np.divide, np.float32(255), dtype=np.float32)
+
+    def pil_to_tensor(self, transform: Any) -> None:
+        _require(self.form.kind == "pil")
+        self.form = self.form._replace(kind="tensor")
+
+    def to_image(self, transform: Any) -> None:
+        self.form = self.form._replace(kind="image")
+
+    def to_pure_tensor(self, transform: Any) -> None:
+        self.form = self.form._replace(kind="tensor") if self.form.kind == "image" else self.form
+
+    def to_dtype(self, transform: Any) -> None:
+        _require(self.form.kind in ("tensor", "image") and isinstance(transform.dtype, torch.dtype))
+        dtype: Any = _DTYPES.get(transform.dtype)
+        if self.form.dtype == dtype:
+            return
+        _require(dtype in (np.float32, np.float64))
+        if self.form.dtype != np.uint8 or not getattr(transform, "scale", True):
+            self._add(_converted, dtype, dtype=dtype)
+        elif is_v2(transform):
+            self._add(_scaled, np.multiply, dtype(1 / 255), dtype=dtype)
+        else:
+            self._add(_scaled, np.divide, dtype(255), dtype=dtype)
+
+    def normalize(self, transform: Any) -> None:
+        form = self.form
+        _require(form.kind in ("tensor", "image") and form.dtype != np.uint8)
+        dtype = torch.float32 if form.dtype == np.float32 else torch.float64
+        mean, std = (torch.as_tensor(v, dtype=dtype) for v in (transform.mean, transform.std))
+        for each in mean, std:
+            _require(each.ndim < 2 and each.numel() in (1, form.channels))
+            _require(each.is_cpu and not each.requires_grad)
+        _require(std.all())
+        self._add(_normalized, mean.numpy().reshape(-1, 1, 1), std.numpy().reshape(-1, 1, 1))
+
+
+STEPS: dict[str, Callable[[Plan, Any], None]] = {
+    "CenterCrop": Plan.center_crop,
+    "ConvertImageDtype": Plan.to_dtype,
+    "Normalize": Plan.normalize,
+    "Pad": Plan.pad,
+    "PILToTensor": Plan.pil_to_tensor,
+    "RandomCrop": Plan.random_crop,
+    "RandomHorizontalFlip": Plan.flip,
+    "RandomVerticalFlip": Plan.flip,
+    "ToDtype": Plan.to_dtype,
+    "ToImage": Plan.to_image,
+    "ToPureTensor": Plan.to_pure_tensor,
+    "ToTensor": Plan.to_tensor,
+}
+"""By the name of the class, in either version of the transforms."""
+
+
+def _size_of(transform: Any) -> tuple[int, int]:
+    size = tuple(transform.size)
+    _require(len(size) == 2 and set(map(type, size)) == {int} and min(size) > 0)
+    return size
+
+
+def _padded(sides: Sequence[int], fill: Pixels, mode: Any, pixels: Pixels, _: Index) -> Pixels:
+    (left, top, right, bottom), (rows, channels, height, width) = sides, pixels.shape
+    if mode != "constant":
+        return np.pad(pixels, [(0, 0), (0, 0), (top, bottom), (left, right)], mode)
+    result = np.empty((rows, channels, top + height + bottom, left + width + right), pixels.dtype)
+    result[:] = fill
+    result[:, :, top : top + height, left : left + width] = pixels
+    return result
+
+
+def _cut(top: int, left: int, height: int, width: int, pixels: Pixels, _: Index) -> Pixels:
+    return pixels[:, :, top : top + height, left : left + width]
+
+
+def _cropped(
+    places: list[int | None], height: int, width: int, pixels: Pixels, draws: Index
+) -> Pixels:
+    top, left = (0 if place is None else draws[:, place] for place in places)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, (height, width), (2, 3))
+    return windows[np.arange(len(pixels)), :, top, left]
+
+
+def _flipped(place: int, below: float, axis: int, pixels: Pixels, draws: Index) -> Pixels:
+    rows = np.flatnonzero(draws[:, place] < below)
+    if len(rows) == len(pixels):
+        return np.flip(pixels, axis)
+    pixels[rows] = np.flip(pixels[rows], axis)
+    return pixels
+
+
+def _converted(dtype: Any, pixels: Pixels, _: Any = None) -> Pixels:
+    # Bytes are moved faster than they are converted from scattered places.
+    return np.ascontiguousarray(pixels).astype(dtype)
+
+
+def _scaled(operation: np.ufunc, by: Any, pixels: Pixels, _: Index) -> Pixels:
+    result = _converted(by.dtype, pixels)
+    return operation(result, by, out=result)  # type: ignore[no-any-return]
+
+
+def _normalized(mean: Pixels, std: Pixels, pixels: Pixels, _: Index) -> Pixels:
+    pixels -= mean
+    pixels /= std
+    return pixels
