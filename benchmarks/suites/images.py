@@ -103,7 +103,7 @@ class Files(Dataset):
         return self.read(path), label
 
 
-def photos(folder, side, count, targets, stored_targets=None):
+def photos(folder, side, count, targets, stored_targets=None, quality=90):
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     import albumentations as A
     import cv2
@@ -115,7 +115,7 @@ def photos(folder, side, count, targets, stored_targets=None):
         image = PIL.Image.open(sources[k % len(sources)]).convert("RGB")
         size = [round(n * side / max(image.size)) for n in image.size]
         (path := Path(folder, f"{side}/{k % 4}/{k}.jpg")).parent.mkdir(parents=True, exist_ok=True)
-        image.resize(size, PIL.Image.LANCZOS).save(path, quality=90)
+        image.resize(size, PIL.Image.LANCZOS).save(path, quality=quality)
     root = f"{folder}/{side}"
 
     usual = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), *as_floats(v1)]
@@ -139,7 +139,7 @@ def photos(folder, side, count, targets, stored_targets=None):
 
         return Case(name, run, peers, dict(zip(peers, targets, strict=False)), same_shapes)
 
-    name = f"{side:,}-pixel JPEGs, RandomResizedCrop(224), flip and normalise, batch 64"
+    name = f"{side:,}-pixel JPEGs of quality {quality}, resized crop, flip and normalise"
     yield case(f"images of {name}", toys.images(root), targets)
     if stored_targets:
         yield one_word(f"ImageFolder of {side}-pixel JPEGs", image_folder, 64, 1)
@@ -157,4 +157,5 @@ def cases():
         yield from in_memory(folder)
         if DATA.is_dir():
             yield from photos(folder, 500, 512, (1.8, 1.2, 1.2), (8, 5, 5))
-            yield from photos(folder, 2000, 128, (2.5, 1.6, 1.6))
+            for quality in 90, 75:  # A camera's, and Pillow's default.
+                yield from photos(folder, 2000, 128, (2.5, 1.6, 1.6), quality=quality)

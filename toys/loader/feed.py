@@ -23,7 +23,8 @@ def gathering(dataset: Any, collate_fn: CollateFn, *, is_keyed: bool) -> Any:
     if type(dataset) is Feed or not isinstance(collate_fn, Collator):
         return dataset
     node = adapt(dataset) if is_keyed else recognise(dataset)
-    return Feed(dataset, node, collate_fn) if node and (is_keyed or not node.foreign) else dataset
+    is_wanted = node and (is_keyed or not node.foreign)
+    return Feed(dataset, node, collate_fn, is_lazy=True) if node and is_wanted else dataset
 
 
 def gatherable(dataset: Any, node: Node | None) -> Node | None:
@@ -54,10 +55,12 @@ class Feed(torch.utils.data.Dataset[Any]):
     _indices: list[int]
     _collate_fn: CollateFn
 
-    def __init__(self, source: Any, node: Node, collate_fn: CollateFn) -> None:
+    def __init__(
+        self, source: Any, node: Node, collate_fn: CollateFn, is_lazy: bool = False
+    ) -> None:
         # torch's collate needs a real list of bare tensors or strings.
         is_numbers = type(source) is np.ndarray and source.dtype.kind in "biufc"
-        is_lazy = is_numbers or node.schema.container in (tuple, dict) or is_users(collate_fn)
+        is_lazy |= is_numbers or node.schema.container in (tuple, dict) or is_users(collate_fn)
         collate_fn = collate_fn if is_lazy and isinstance(collate_fn, Collator) else list
         vars(self).update(source=source, _collate_fn=collate_fn)
         self._hold(node)

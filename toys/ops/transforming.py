@@ -3,6 +3,7 @@
 from typing import Any
 
 from toys.blocks import Block, Dense, Table
+from toys.blocks.infer import list_as_array
 from toys.core.schema import Key
 from toys.node import Deferred, Node
 from toys.ops.function import Function
@@ -15,6 +16,8 @@ from toys.vision.recipes import RESIZES, Recipes
 def mapped(cells: Block, transform: Any, recipes: Recipes, fail: Fail) -> Block:
     """Cells after a transform. It joins those that they have yet to go through."""
     transforms = flattened(transform)
+    if transforms and not name_of(transforms[-1]):  # As for any function of cells.
+        transforms.append(list_as_array)
     if isinstance(cells, Pictures):
         transforms, cells = cells.recipe.transforms + transforms, cells.inputs
     return transformed(cells, recipes.of(transforms), fail)

@@ -74,8 +74,13 @@ def _each(function: Callable[[Any], Any], values: Block, fail: Any) -> Any:
 
 def _bytes(data: Any, kind: type, rank: int, rows: Index) -> Any:
     array = numpy_alias(data) if type(data) is kind else None
-    is_usual = array is not None and array.dtype == np.uint8 and array.ndim == rank
-    return taker(array)(rows, 0) if array is not None and is_usual else None
+    if array is None or array.dtype != np.uint8 or array.ndim != rank:
+        return None
+    if array.flags.c_contiguous:
+        return array.take(rows, 0)
+    # CIFAR's and SVHN's arrays are transposed, and are copied many times faster as they lie.
+    axes = [0, *sorted(range(1, rank), key=lambda axis: -array.strides[axis])]
+    return taker(array.transpose(axes))(rows, 0).transpose(np.argsort(axes))
 
 
 def _integers(targets: Any, rows: Index) -> Block:

@@ -139,10 +139,8 @@ def _channels_first(pixels: torch.Tensor) -> torch.Tensor:
     return pixels.permute(2, 0, 1)
 
 
-def _all_channels_first(block: Block) -> Block:
-    if isinstance(block, Dense):
-        return Dense(block.data.transpose(0, 3, 1, 2), "torch")
-    return Objects(list(map(_channels_first, block)))
+def _all_channels_first(block: Block) -> Block | None:
+    return Dense(block.data.transpose(0, 3, 1, 2), "torch") if isinstance(block, Dense) else None
 
 
 def _tv_tensor(kind: str, parts: Any) -> Any:

@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from math import ceil, floor
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import interpolate
 
 from toys.core.errors import reraise
 
@@ -30,31 +32,31 @@ _TURNS = {
 }
 """For each EXIF orientation: whether to swap the axes, and then to reverse rows and columns."""
 
-MARGIN = 1.25
+MARGIN = 1.5
 """A JPEG is decoded at least so many times as large as the result, which keeps that sharp."""
 
 
-def pillow() -> Any:
+def library(module: str = "PIL.Image") -> Any:
+    """A module of the extra ``images``."""
     try:
-        from PIL import Image, ImageOps  # noqa: F401
+        return import_module(module)
     except ModuleNotFoundError as error:
-        error.add_note('Images need Pillow. Install the extra, as with: pip install ".[images]"')
+        error.add_note('Install the extra for images, as with: pip install ".[images]"')
         raise
-    return Image
 
 
 def extensions() -> frozenset[str]:
     """Those of image files. HEIC is among them, so that such photos are not left out in silence."""
-    kinds, formats = pillow().registered_extensions(), _formats()
+    kinds, formats = library().registered_extensions(), _formats()
     return frozenset(
         {".heic", ".heif", ".mpo", *(each for each in kinds if kinds[each] in formats)}
     )
 
 
 def _formats() -> list[str]:
-    image = pillow()
+    image = library()
     image.init()
-    return sorted(image.OPEN.keys() - _NO_PICTURES, key=lambda name: name not in ("JPEG", "PNG"))
+    return ["JPEG", *(name for name in image.ID if name not in _NO_PICTURES)]
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,14 @@ class Photo:
         with self.opened() as image:
             height, width = shape = image.shape
             if self.size is None or min(shape) <= self.size:
-                return image.pixels((0, 0, *shape))
+                return image.whole()
             # The longer side is rounded down, as by torchvision's Resize.
             wanted = height * self.size // min(shape), width * self.size // min(shape)
             return image.resized((0, 0, *shape), wanted, "bilinear")
 
     @contextmanager
     def opened(self) -> Iterator["Opened"]:
-        image = pillow()
+        image = library()
         try:
             with image.open(self.path, formats=_formats()) as file:
                 if file.width * file.height > (image.MAX_IMAGE_PIXELS or sys.maxsize):
@@ -97,37 +99,53 @@ class Opened:
     """A picture whose size is known. A JPEG is not decoded yet, and is turned upright last."""
 
     def __init__(self, file: Any) -> None:
-        self.turn = False, False, False
-        if file.format in ("JPEG", "MPO"):
+        self.turn, self.is_jpeg = (False, False, False), file.format in ("JPEG", "MPO")
+        if self.is_jpeg:
             self.turn = _TURNS.get(file.getexif().get(0x0112), self.turn)
         else:
-            sys.modules["PIL.ImageOps"].exif_transpose(file, in_place=True)
+            library("PIL.ImageOps").exif_transpose(file, in_place=True)
         self.file = file
         self.shape: tuple[int, int] = file.size if self.turn[0] else file.size[::-1]
 
-    def pixels(self, box: Box) -> torch.Tensor:
-        corners = self._corners(box)
-        is_whole = corners == (0, 0, *self.file.size)
-        return self._upright(_as_rgb(self.file if is_whole else self.file.crop(corners)))
-
-    def reduction(self, box: Box, shape: tuple[int, int]) -> int:
-        """How many times smaller the file can be decoded, for this part at this size."""
-        spare = min(box[2] / shape[0], box[3] / shape[1]) / MARGIN
-        is_jpeg = self.file.format in ("JPEG", "MPO")
-        return next((each for each in (8, 4, 2) if is_jpeg and each <= spare), 1)
+    def whole(self) -> torch.Tensor:
+        return self._upright(self._decoded(1))
 
     def resized(self, box: Box, shape: tuple[int, int], method: str) -> torch.Tensor:
-        file, corners, scale = self.file, self._corners(box), 1.0
-        if (reduction := self.reduction(box, shape)) > 1:
-            width = file.width
-            scale = file.draft(None, (width // reduction, file.height // reduction))[1][2] / width
-        size, resampling = shape if self.turn[0] else shape[::-1], pillow().Resampling
-        # Pillow would look past the edges of a box. Cropping first leaves it under a pixel to see.
-        left, top, right, bottom = (corner * scale for corner in corners)
+        """A part of the picture at this height and width, smoothed as torchvision would."""
+        spare = min(box[2] / shape[0], box[3] / shape[1]) / MARGIN
+        reduction = next((each for each in (8, 4, 2) if self.is_jpeg and each <= spare), 1)
+        pixels, height, width = self._decoded(reduction), *(shape[::-1] if self.turn[0] else shape)
+        left, top, right, bottom = (corner / reduction for corner in self._corners(box))
         x, y = floor(left), floor(top)
-        part = _as_rgb(file.crop((x, y, ceil(right), ceil(bottom))))
-        inner = left - x, top - y, right - x, bottom - y
-        return self._upright(part.resize(size, resampling[method.upper()], inner))
+        part = np.ascontiguousarray(pixels[y : ceil(bottom), x : ceil(right)])
+        if reduction > 1:  # The box now begins within a pixel, which only Pillow can allow for.
+            inner, way = (
+                (left - x, top - y, right - x, bottom - y),
+                library().Resampling[method.upper()],
+            )
+            return self._upright(
+                np.array(library().fromarray(part).resize((width, height), way, inner))
+            )
+        batch = torch.from_numpy(part.reshape(1, *part.shape)).permute(0, 3, 1, 2)
+        result = interpolate(batch, (height, width), mode=method, antialias=True)
+        return self._upright(result.numpy()[0].transpose(1, 2, 0))
+
+    def _decoded(self, reduction: int) -> NDArray[Any]:
+        """The pixels as the file has them, with each side divided by ``reduction``."""
+        file = self.file
+        if self.is_jpeg and file.mode in ("RGB", "L"):
+            file.fp.seek(0)
+            width, height = (ceil(side / reduction) for side in file.size)
+            # It is a quarter faster, but refuses flaws that Pillow, and so torchvision, let pass.
+            with suppress(ValueError):
+                pixels = library("simplejpeg").decode_jpeg(
+                    file.fp.read(), min_height=height, min_width=width
+                )
+                if pixels.shape[:2] == (height, width):
+                    return pixels  # type: ignore[no-any-return]
+        if reduction > 1:
+            file.draft(None, (file.width // reduction, file.height // reduction))
+        return np.array(_as_rgb(file))
 
     def _corners(self, box: Box) -> tuple[int, int, int, int]:
         """A box in the upright picture as the left, top, right and bottom in the file."""
@@ -140,13 +158,12 @@ class Opened:
             else (left, top, left + width, top + height)
         )
 
-    def _upright(self, image: Any) -> torch.Tensor:
-        pixels: NDArray[Any] = np.asarray(image)
+    def _upright(self, pixels: NDArray[Any]) -> torch.Tensor:
         swaps, reverses_rows, reverses_columns = self.turn
         pixels = pixels.swapaxes(0, 1) if swaps else pixels
         pixels = pixels[:: -1 if reverses_rows else 1, :: -1 if reverses_columns else 1]
         # Resizing is twice as fast while each pixel's channels stay side by side.
-        return torch.from_numpy(pixels.copy().transpose(2, 0, 1))
+        return torch.from_numpy(np.ascontiguousarray(pixels).transpose(2, 0, 1))
 
 
 def _as_rgb(image: Any) -> Any:
@@ -158,7 +175,7 @@ def _as_rgb(image: Any) -> Any:
                 "as colours. Read such files yourself, with toys.files and toys.map."
             )
         levels = (values * 255).round() if image.mode == "F" else values >> 8
-        image = pillow().fromarray(levels.astype(np.uint8))
+        image = library().fromarray(levels.astype(np.uint8))
     elif "transparency" in image.info and image.mode == "P":  # Pillow warns of the direct way.
         image = image.convert("RGBA")
     return image if image.mode == "RGB" else image.convert("RGB")

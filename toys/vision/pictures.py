@@ -10,10 +10,10 @@ import numpy as np
 from toys.blocks import Block, Dense, Objects
 from toys.blocks.dense import Subclassed
 from toys.core.selections import Index
-from toys.core.shapes import is_image
+from toys.core.trees import copied
 from toys.node.reader import Staged
-from toys.vision.photos import pillow
-from toys.vision.plans import Form, Pixels, Plan
+from toys.vision.photos import library
+from toys.vision.plans import Batch, Form, Pixels, Plan
 from toys.vision.recipes import Recipe, as_pixels, tv_tensors
 from toys.vision.words import draw_row, draw_rows
 
@@ -28,7 +28,7 @@ class PilImages(Dense):
     """An array of bytes, whose items read as PIL images."""
 
     def __iter__(self) -> Iterator[Any]:
-        return map(pillow().fromarray, self.data)
+        return map(library().fromarray, self.data)
 
 
 def transformed(inputs: Block, recipe: Recipe, fail: Fail) -> Block:
@@ -55,7 +55,8 @@ class Pictures(Staged):
         """For inputs that are one array, whose rows only have to draw."""
 
     def _each(self, function: Callable[[Any], Any]) -> Iterator[Any]:
-        for place, value in enumerate(self.inputs.own_values()):
+        values = self.inputs if self.recipe.resizes_only else self.inputs.own_values()
+        for place, value in enumerate(values):
             try:
                 result = function(self.recipe.through_head(value))
             except Exception as error:
@@ -63,15 +64,14 @@ class Pictures(Staged):
             yield result
 
     def _value(self, image: Any) -> Any:
-        return self.recipe.through_tail(image)
+        return self.recipe.through_tail(copied(image) if self.recipe.resizes_only else image)
 
     def _step(self, image: Any) -> tuple[Plan | None, Any, list[int]]:
         form, pixels = as_pixels(image) if self.recipe.tail else (None, None)
         if (plan := self.recipe.plan(form)) is None or pixels is None:
-            return None, self.recipe.through_tail(image), []
-        # Another transform's result may be a buffer that it fills again, or keeps.
-        is_own = self.recipe.resizes_only or is_image(image)
-        return plan, pixels if is_own else pixels.copy("K"), draw_row(plan.ranges)
+            return None, self._value(image), []
+        # The image may be the source's own, or a buffer that some transform will fill again.
+        return plan, pixels.copy("K"), draw_row(plan.ranges)
 
     def steps(self) -> Iterator[Any]:
         if self.plan is None:
@@ -88,7 +88,6 @@ class Pictures(Staged):
         if None in plans or len({plan.form for plan in plans}) > 1:
             return Objects([_finished(*step) for step in steps])
         form, done = plans[0].form, 0
-        # Large arrays of NumPy's get huge pages, and are filled many times faster than torch's.
         result = np.empty((len(steps), *form[2:]), form.dtype)
         for plan, run in groupby(steps, lambda step: step[0]):
             _, images, draws = zip(*run, strict=True)
@@ -104,15 +103,15 @@ def _finished(plan: Plan | None, image: Any, draws: list[int]) -> Any:
 
 
 def _applied(plan: Plan, images: Any, draws: Index, result: Pixels | None = None) -> Pixels:
-    """``images`` is an array, which may be changed, or a sequence of the pixels of each."""
+    """``images`` is an array, or a sequence of the pixels of each. They may be changed."""
     count = max(CHUNK_NUMBERS // prod(plan.form[2:]), 1)
-    if result is None and len(images) <= count:
-        return np.ascontiguousarray(plan(np.asarray(images), draws))
     if result is None:
+        # Large arrays of NumPy's get huge pages, and are filled many times faster than torch's.
         result = np.empty((len(images), *plan.form[2:]), plan.form.dtype)
     for start in range(0, len(images), count):
         chunk = slice(start, start + count)
-        result[chunk] = plan(np.asarray(images[chunk]), draws[chunk])
+        own = images[chunk] if count > 1 else images[start][None]
+        plan(np.asarray(own), Batch(draws[chunk], result[chunk]))
     return result
 
 

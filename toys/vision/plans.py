@@ -30,6 +30,15 @@ class Form(NamedTuple):
     width: int
 
 
+class Batch(NamedTuple):
+    """What an operation gets beside the pixels."""
+
+    draws: Index
+    """Each row's random numbers."""
+    result: Pixels
+    """Where the last operation's pixels will be put, which an earlier one may do already."""
+
+
 class Unusual(Exception):
     """A transform that is left to torchvision, which may well refuse it."""
 
@@ -47,17 +56,18 @@ class Plan:
         """Of the results."""
         self.ranges: list[int] = []
         """Each row draws a number below each of these, in turn."""
-        self.operations: list[Callable[[Pixels, Index], Pixels]] = []
+        self.operations: list[Callable[[Pixels, Batch], Pixels]] = []
         _require(form.dtype in _DTYPES.values() and torch.get_default_dtype() is torch.float32)
         for transform in transforms:
             _require(is_v2(transform) or self.form.kind != "image")
             STEPS[type(transform).__name__](self, transform)
         _require(self.form.kind in ("tensor", "image"))
 
-    def __call__(self, pixels: Pixels, draws: Index) -> Pixels:
+    def __call__(self, pixels: Pixels, batch: Batch) -> None:
         for operation in self.operations:
-            pixels = operation(pixels, draws)
-        return pixels
+            pixels = operation(pixels, batch)
+        if pixels is not batch.result:
+            batch.result[:] = pixels
 
     def _add(self, operation: Callable[..., Pixels], *given: Any, **form: Any) -> None:
         self.operations.append(partial(operation, *given))
@@ -193,47 +203,56 @@ def _size_of(transform: Any) -> tuple[int, int]:
     return size
 
 
-def _padded(sides: Sequence[int], fill: Pixels, mode: Any, pixels: Pixels, _: Index) -> Pixels:
+def _padded(sides: Sequence[int], fill: Pixels, mode: Any, pixels: Pixels, _: Batch) -> Pixels:
     (left, top, right, bottom), (rows, channels, height, width) = sides, pixels.shape
     if mode != "constant":
         return np.pad(pixels, [(0, 0), (0, 0), (top, bottom), (left, right)], mode)
     result = np.empty((rows, channels, top + height + bottom, left + width + right), pixels.dtype)
-    result[:] = fill
+    result[:] = fill if len(fill) > 1 else fill.item()
     result[:, :, top : top + height, left : left + width] = pixels
     return result
 
 
-def _cut(top: int, left: int, height: int, width: int, pixels: Pixels, _: Index) -> Pixels:
+def _cut(top: int, left: int, height: int, width: int, pixels: Pixels, _: Batch) -> Pixels:
     return pixels[:, :, top : top + height, left : left + width]
 
 
 def _cropped(
-    places: list[int | None], height: int, width: int, pixels: Pixels, draws: Index
+    places: list[int | None], height: int, width: int, pixels: Pixels, batch: Batch
 ) -> Pixels:
-    top, left = (0 if place is None else draws[:, place] for place in places)
-    windows = np.lib.stride_tricks.sliding_window_view(pixels, (height, width), (2, 3))
-    return windows[np.arange(len(pixels)), :, top, left]
+    top, left = (0 if place is None else batch.draws[:, place, None, None] for place in places)
+    pixels = np.ascontiguousarray(pixels)
+    # Item k is the line of a crop that begins at byte k, so that each line is moved whole.
+    size, (rows, channels) = width * pixels.itemsize, pixels.shape[:2]
+    lines = np.ndarray(pixels.nbytes - size + 1, (np.void, size), pixels, 0, (1,))
+    starts = np.arange(rows * channels).reshape(rows, channels, 1) * pixels[0, 0].nbytes
+    starts += top * pixels[0, 0, 0].nbytes + left * pixels.itemsize
+    starts = starts + np.arange(height) * pixels[0, 0, 0].nbytes
+    return lines[starts].view(pixels.dtype).reshape(rows, channels, height, width)  # type: ignore[no-any-return]
 
 
-def _flipped(place: int, below: float, axis: int, pixels: Pixels, draws: Index) -> Pixels:
-    rows = np.flatnonzero(draws[:, place] < below)
+def _flipped(place: int, below: float, axis: int, pixels: Pixels, batch: Batch) -> Pixels:
+    rows = np.flatnonzero(batch.draws[:, place] < below)
     if len(rows) == len(pixels):
         return np.flip(pixels, axis)
-    pixels[rows] = np.flip(pixels[rows], axis)
+    if len(rows):
+        pixels[rows] = np.flip(pixels[rows], axis)
     return pixels
 
 
-def _converted(dtype: Any, pixels: Pixels, _: Any = None) -> Pixels:
-    # Bytes are moved faster than they are converted from scattered places.
-    return np.ascontiguousarray(pixels).astype(dtype)
+def _converted(dtype: Any, pixels: Pixels, batch: Batch) -> Pixels:
+    fits = (batch.result.shape, batch.result.dtype) == (pixels.shape, dtype)
+    result = batch.result if fits else np.empty(pixels.shape, dtype)
+    result[:] = np.ascontiguousarray(pixels)  # Scattered bytes are moved faster than converted.
+    return result
 
 
-def _scaled(operation: np.ufunc, by: Any, pixels: Pixels, _: Index) -> Pixels:
-    result = _converted(by.dtype, pixels)
+def _scaled(operation: np.ufunc, by: Any, pixels: Pixels, batch: Batch) -> Pixels:
+    result = _converted(by.dtype, pixels, batch)
     return operation(result, by, out=result)  # type: ignore[no-any-return]
 
 
-def _normalized(mean: Pixels, std: Pixels, pixels: Pixels, _: Index) -> Pixels:
+def _normalized(mean: Pixels, std: Pixels, pixels: Pixels, _: Batch) -> Pixels:
     pixels -= mean
     pixels /= std
     return pixels

@@ -1,7 +1,6 @@
 """A list of transforms, divided into those that run row by row and those that run once a batch."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -88,11 +87,7 @@ class Recipe:
         if not (method in ("bilinear", "bicubic") and transform.antialias):
             return photo.read(), 0
         with photo.opened() as image:
-            box, shape = _box_and_shape(transform, *image.shape)
-            if image.reduction(box, shape) > 1:
-                pixels = image.resized(box, shape, method)
-            else:
-                pixels = _resize(transform, image.pixels(box), shape)
+            pixels = image.resized(*_box_and_shape(transform, *image.shape), method)
         return self.head[0](pixels) if at else pixels, at + 1
 
 
@@ -132,12 +127,9 @@ def _box_and_shape(transform: Any, height: int, width: int) -> tuple[Any, Any]:
 def _resized(transform: Any, image: torch.Tensor) -> torch.Tensor:
     """``transform(image)``, without the search for images that takes a third of its time."""
     (top, left, height, width), shape = _box_and_shape(transform, *image.shape[1:])
-    return _resize(transform, image[:, top : top + height, left : left + width], shape)
-
-
-def _resize(transform: Any, image: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    part = image[:, top : top + height, left : left + width]
     options = {"interpolation": transform.interpolation, "antialias": transform.antialias}
-    return _functional().resize_image(image, list(shape), **options)  # type: ignore[no-any-return]
+    return _functional().resize_image(part, list(shape), **options)  # type: ignore[no-any-return]
 
 
 def as_pixels(value: Any) -> tuple[Form | None, Pixels | None]:
