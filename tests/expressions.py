@@ -165,7 +165,10 @@ def concat(draw, a, how):
 
 @operation(other=True)
 def concat_other(draw, a, b):
-    return joined(a, b)
+    # Unlike dtypes become one, which tests/test_meaning_laws.py models.
+    pairs = zip(*[adapt(each.dataset).schema.column_meanings for each in (a, b)], strict=False)
+    is_cast = any(len({str(m.dtype) for m in pair} - {"None"}) > 1 for pair in pairs)
+    return a if is_cast else joined(a, b)
 
 
 @operation(seed=SEEDS, weights=st.sampled_from([None, [1, 1], [3, 1]]))
@@ -190,7 +193,7 @@ def shuffle(draw, a, seed):
     )
 
 
-@operation(11, times=st.sampled_from([2, 3, 1, 0]))
+@operation(14, times=st.sampled_from([2, 3, 1, 0]))
 def repeat(draw, a, times):
     if len(a.rows) * times > MOST_ROWS:
         return a
@@ -307,7 +310,7 @@ _ROW_FUNCTIONS = {
 }
 
 
-@operation(8, name=st.sampled_from(list(_ROW_FUNCTIONS)))
+@operation(14, name=st.sampled_from(list(_ROW_FUNCTIONS)))
 def map_rows(draw, a, name):
     function = _ROW_FUNCTIONS[name]
 

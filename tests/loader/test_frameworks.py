@@ -210,3 +210,18 @@ def test_the_hugging_face_trainer_resumes_in_a_later_epoch(kind, tmp_path):
     unbroken = train(None)
     assert len(unbroken) == 15 and unbroken[:5] != unbroken[5:10] != unbroken[10:]
     assert train(str(tmp_path / "checkpoint-7")) == unbroken[7:]
+
+
+@pytest.mark.parametrize("size", [2, 5, 12])
+@pytest.mark.parametrize("step", [1, 4, 6, 8])
+def test_lightning_resumes_with_another_batch_size(step, size, tmp_path):
+    def loader(size):
+        return toys.batches(toys.columns(range(24), range(24)), size, shuffle=True, seed=0)
+
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+    saving = trainer(callbacks=[saver], enable_checkpointing=True, max_epochs=3)
+    saving.fit(unbroken := Recorder(), loader(4))
+    resumed = Recorder()
+    resumed.epochs.append([])
+    trainer(max_epochs=3).fit(resumed, loader(size), ckpt_path=tmp_path / f"step={step}.ckpt")
+    assert list(chain(*chain(*resumed.epochs))) == list(chain(*chain(*unbroken.epochs)))[4 * step :]

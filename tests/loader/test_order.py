@@ -336,7 +336,7 @@ def test_looks_at_an_unshuffled_loader_are_not_silent():
 def test_a_rest_that_is_too_small_for_the_ranks():
     list(islice(first := toys.batches(range(8), 2, seed=0), 3))
     loader = toys.batches(range(8), 2, shard=(0, 3))
-    with pytest.raises(ValueError, match="2 rows cannot give each of 3 ranks") as caught:
+    with pytest.raises(ValueError, match="cannot give each of 3 ranks") as caught:
         loader.load_state_dict(first.state_dict())
     assert "set_epoch(1)" in told(caught.value)
     loader.set_epoch(1)

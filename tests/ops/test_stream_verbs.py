@@ -115,3 +115,28 @@ def test_buckets():
         assert sum(b.sum() for b in batches) > 0.95 * sum(b.numel() for b in batches)
     assert max(b.numel() for b in batches) <= 300
     assert {len(b["x"]) for b in toys.batches(rows, 17, drop_last=True, **options)} == {17}
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+def test_slices_of_a_shuffled_stream_stay_apart_but_are_augmented_anew(seed):
+    rows = toys.map(numbered(*[10] * 10), lambda x: x + np.random.rand())
+    rows = toys.shuffle(rows, buffer=4)
+    held_out, loader = set(map(int, rows[:20])), toys.batches(rows[20:], 4, seed=seed)
+    seen = [x for _ in range(3) for x in values(loader)]
+    assert set(map(int, seen)) == set(range(100)) - held_out and len(set(seen)) == 240
+
+
+def test_the_weights_hold_on_a_rank_whose_shards_were_filtered_away():
+    rare = toys.filter(toys.map(numbered(*[50] * 4), lambda x: -1 - x), lambda x: x > -60)
+    mixed = toys.mix(numbered(*[100] * 8), rare, weights=[1, 1], length=8000)
+    assert all(0.45 < np.mean(np.less(own, 0)) < 0.55 for own in on_ranks(mixed, 4, seed=0))
+
+
+def test_a_state_is_refused_for_shards_in_another_order():
+    def make(*paths):
+        return toys.batches(toys.stream(paths, iter), seed=0)
+
+    state = make("here/a", "here/b").state_dict()
+    make("there/a", "there/b").load_state_dict(state)
+    with pytest.raises(ValueError, match="shard_order"):
+        make("here/b", "here/a").load_state_dict(state)

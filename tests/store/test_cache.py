@@ -418,9 +418,15 @@ def test_a_stream(prepare, workers):
     assert list(prepare(noisy, num_workers=workers, seed=0)) == list(prepare(noisy, seed=0))
 
 
-def test_a_repeated_stream_cannot_be_split_at_random(prepare):
+def test_a_repeated_stream_cannot_be_split(prepare):
     with pytest.raises(ValueError, match="after repeat"):
-        toys.split(prepare(toys.repeat(toys.stream([5], range), 2)), 0.5)
+        toys.split(prepare(toys.repeat(toys.stream([5], range), 2)), 0.5, shuffle=False)
+
+
+def test_a_stream_that_is_cached_twice_is_one_source():
+    rows = toys.stream([range(1, 50)], iter)
+    train, test = toys.split(toys.cache(rows) + toys.cache(toys.map(rows, lambda x: -x)), 0.5)
+    assert not set(map(abs, train)) & set(map(abs, test))
 
 
 @pytest.mark.parametrize("as_stream", [False, True])

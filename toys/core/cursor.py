@@ -51,6 +51,17 @@ class Cursor(NamedTuple):
     """Changes the order, but not the rows, of a reader that cannot know the epoch."""
     piece: int | None = None
     """The only one of this reader's shards that is wanted."""
+    outer: tuple[Any, ...] | None = None
+    """Beneath a slice, whose rows must not change, this seeds the code in place of the epoch."""
+
+    @property
+    def is_seeded(self) -> bool:
+        return self.seed is not None or self.outer is not None
+
+    @property
+    def shared(self) -> tuple[Any, ...] | None:
+        """What seeds the code that all readers must run alike, or None without a seed."""
+        return (self.seed, self.epoch, self.path, self.outer) if self.is_seeded else None
 
     @property
     def is_at_start(self) -> bool:
@@ -65,7 +76,7 @@ class Cursor(NamedTuple):
 
     def key(self, *place: Any) -> tuple[Any, ...] | None:
         """What the user's code is seeded with at this place, or None without a seed."""
-        return None if self.seed is None else (*self.reading, len(self.earlier), *place)
+        return (*self.reading, self.outer, len(self.earlier), *place) if self.is_seeded else None
 
     def at(self, epoch: int, step: int = 0) -> "Cursor":
         return Cursor(self.seed, epoch, step, (), self.shard, self.is_listed)

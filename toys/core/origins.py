@@ -142,8 +142,12 @@ def _is_drawn(level: Origin) -> bool:
 
 def are_distinct(origin: Origin) -> bool:
     """Whether the operations alone show that no two rows are copies or overlap."""
-    has_windows = any(each["type"] == "windows" and each["size"] > 1 for each in within(origin))
-    return not has_windows and _sources_read_once(origin) is not None
+    levels = list(within(origin))
+    # Even windows that are apart may overlap another column, such as their targets.
+    is_zipped = any(each["type"] == "zip" for each in levels)
+    windows = [each for each in levels if each["type"] == "windows"]
+    may_overlap = any(each["size"] > (1 if is_zipped else each["step"]) for each in windows)
+    return not may_overlap and _sources_read_once(origin) is not None
 
 
 def _sources_read_once(origin: Origin) -> set[str] | None:

@@ -17,7 +17,7 @@ from toys.loader.order import Order
 from toys.loader.passes import FINISHED, Bookmark, Pass, Run
 from toys.loader.ranks import current
 from toys.loader.reading import Keyed
-from toys.loader.states import cursor_in, state_of
+from toys.loader.states import cursor_in, leg_in, state_of
 from toys.loader.stock_order import stock_order
 
 CHUNK_ROWS = 2**13
@@ -168,13 +168,21 @@ class SeededBatcher(Batcher):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         order, own = self.order, self.bookmark.upcoming._replace(shard=self.shard)
-        cursor = cursor_in(state, order.identity(), order.leg(own.shard.world), own)
-        if cursor.earlier and cursor.step != FINISHED:
+        leg = order.leg(own.shard.world)
+        cursor = cursor_in(state, order.identity(), leg, own)
+        left = 0 if cursor.step == FINISHED else None
+        if cursor.earlier:
             try:
-                order.remaining(cursor)
-            except ValueError as error:
-                error.add_note(f"To skip them, call set_epoch({cursor.epoch + 1}) instead.")
-                raise
+                left = self.jobs_from(cursor)[1]
+            except ValueError:
+                raise ValueError(
+                    f"the rows that are left of epoch {cursor.epoch} cannot give each of "
+                    f"{own.shard.world} ranks equal steps with no batch empty. To skip them, call "
+                    f"set_epoch({cursor.epoch + 1}) in place of load_state_dict. Or resume with "
+                    "the ranks and the batch size of before."
+                ) from None
+        if left is not None and leg_in(state)._replace(step=0) != leg:
+            frameworks.tell_lightning(len(self) - left)
         self.bookmark.restore(cursor)
 
 

@@ -53,6 +53,20 @@ def accelerate_is_asking() -> bool:
     return sys._getframe(2).f_globals.get("__name__") == "accelerate.data_loader"
 
 
+def tell_lightning(step: int) -> None:
+    """If Lightning is restoring the caller's state, have its count of batches go on from here.
+
+    It ends an epoch when that count reaches the loader's length, and so would lose rows after a
+    change of the ranks or the batch size. It offers a loader no way to say so.
+    """
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        if frame.f_code.co_name == "_load_combined_loader_states":
+            counts = frame.f_locals["self"].epoch_loop.batch_progress.current
+            shift = step - counts.ready
+            vars(counts).update({name: count + shift for name, count in vars(counts).items()})
+
+
 def show_in_worker(dataset: Any) -> None:
     """Have torch's ``get_worker_info()`` name the user's dataset, where their code looks for it."""
     object.__setattr__(get_worker_info(), "dataset", dataset)

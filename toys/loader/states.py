@@ -25,6 +25,10 @@ def state_of(cursor: Cursor, identity: dict[str, Any], leg: Leg) -> dict[str, An
     } | ({"rank": cursor.shard.rank, "position": cursor.position} if cursor.position else {})
 
 
+def leg_in(state: dict[str, Any]) -> Leg:
+    return Leg(*[state[name] for name in Leg._fields])
+
+
 def cursor_in(state: Any, identity: dict[str, Any], leg: Leg, own: Cursor) -> Cursor:
     """Where a loader with this identity, leg and cursor goes on from a state."""
     if not isinstance(state, dict) or not {*identity, *leg._fields, "epoch"} <= state.keys():
@@ -42,7 +46,7 @@ def cursor_in(state: Any, identity: dict[str, Any], leg: Leg, own: Cursor) -> Cu
     if state.get("after_last_batch", epoch and not step):
         return cursor.at(epoch - 1, FINISHED)
     earlier = tuple(Leg(*each) for each in state.get("earlier", ()))
-    last = Leg(*[state[name] for name in Leg._fields])
+    last = leg_in(state)
     if last != leg._replace(step=step):
         return cursor._replace(earlier=earlier + (last,) * (step > 0))
     # Another rank's position says nothing of this one's shards, so it counts its batches again.

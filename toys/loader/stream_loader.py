@@ -58,7 +58,10 @@ class SeededStreamLoader(StreamLoader, SeededLoader):
     def _identity(self) -> dict[str, Any]:
         feed = self.dataset
         known = {"stream": feed.flow.label, "seed": feed.seed, "drop_last": self.drop_last}
-        return known | {"has_buckets": feed.buckets is not None}
+        return known | {
+            "has_buckets": feed.buckets is not None,
+            "shard_order": feed.flow.shard_order,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         feed = self.dataset

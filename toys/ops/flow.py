@@ -8,6 +8,8 @@ they are from a view.
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
+from zlib import crc32
 
 from toys.blocks import Block, Objects, Table, join, table_of
 from toys.core.align import lined_up_row
@@ -72,7 +74,10 @@ class Flow:
         """Stands for the streams and datasets that this one is made of."""
         self.reuse: str | None = next((source.reuse for source in sources if source.reuse), None)
         """The operation, if any, that put the same data in several rows."""
-        self.is_scrambled: bool = any(source.is_scrambled for source in sources)
+        self.shard_order: int = crc32(repr([source.shard_order for source in sources]).encode())
+        """A checksum of the order in which the shards are listed."""
+        self.rows_name = uuid4().hex
+        """The same for flows whose rows match one to one."""
         self.is_shuffled: bool = any(source.is_shuffled for source in sources)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -134,8 +139,8 @@ class Flow:
 
     def origin(self, length: int) -> Origin:
         """The origin of all the rows, once they are counted. It cannot say which are copies."""
-        copies = {"reuse": self.reuse, "scrambled": self.is_scrambled} if self.reuse else {}
-        return source_origin(length, None, **copies)
+        copies = {"reuse": self.reuse, "scrambled": True} if self.reuse else {}
+        return source_origin(length, self.rows_name, **copies)
 
     def head(self) -> Node:
         """A dataset with the stream's columns and hints, but no rows."""
@@ -181,7 +186,7 @@ def scanned(chunk: Chunk, scanner: Scanner, cursor: Cursor) -> Iterator[tuple[An
 
 
 def _may_draw(chunk: Chunk, cursor: Cursor) -> bool:
-    return cursor.seed is not None and chunk.node.may_draw
+    return cursor.is_seeded and chunk.node.may_draw
 
 
 def evaluated(flow: Flow, cursor: Cursor, *, by_name: bool = False) -> Iterator[Chunk]:
@@ -246,6 +251,7 @@ class EachChunk(Flow):
         super().__init__(f"{name}({source.label})", head, source)
         self.source, self.step, self.by_name, self.at_once = source, step, by_name, at_once
         self.batch_size = head.batch_size
+        self.rows_name = self.rows_name if at_once else source.rows_name
 
     def count_pieces(self, cursor: Cursor) -> int:
         return self.source.count_pieces(cursor)

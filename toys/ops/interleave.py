@@ -41,7 +41,6 @@ class Interleaved(Several):
         super().__init__("mix", head, flows)
         self.weights, self.length, self.seed = weights, length, seed
         self.reuse = self.reuse or (None if weights is None else "mix")
-        self.is_scrambled = bool(self.reuse)
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         first, done, marks = cursor.position or (0, 0, [(0, None)] * len(self.flows))
@@ -52,11 +51,9 @@ class Interleaved(Several):
             length = len(range(own, length or 0, readers))
         for turn in count(first):
             mark = turn, done, tuple([(tap.lap, tap.position) for tap in taps])
-            odds = weights * [
-                tap.lap == 0 if self.weights is None else tap.lap >= 0 for tap in taps
-            ]
+            odds = weights * list(map(self._is_open, taps))
             is_new = any(tap.lap == 0 for tap, each in zip(taps, odds, strict=True) if each)
-            if not (is_new if length is None else odds.any() and done < length):
+            if not (is_new if length is None else done < length):
                 return
             rng = generator_for("mix", self.seed, cursor.reading, turn)
             size = ROUND_ROWS if length is None else min(ROUND_ROWS, length - done)
@@ -64,17 +61,17 @@ class Interleaved(Several):
                 yield Chunk(node, "after mixing", mark)
                 done += node.length
 
+    def _is_open(self, tap: "_Tap") -> bool:
+        return self.weights is not None or tap.lap == 0
+
     def _round(self, taps: list["_Tap"], owners: NDArray[Any]) -> Node | None:
         """The next rows of the streams that own these slots."""
         nodes, rows, filled, end = [], np.full(len(owners), -1), 0, 0
         for k in np.unique(owners).tolist():
             tap, slots = taps[k], np.flatnonzero(owners == k)
-            while len(slots) and (tap.lap == 0 if self.weights is None else tap.lap >= 0):
+            while len(slots) and self._is_open(tap):
                 was_new, node = tap.lap == 0, tap.take(len(slots))
                 got = node.length if node else 0
-                is_only_reader = tap.cursor.shard == tap.cursor.worker == WHOLE
-                if tap.lap < 0 and self.weights is not None and is_only_reader:
-                    raise ValueError(f"stream {k} of this mix has no rows. Give it weight 0.")
                 rows[slots[:got]], slots, filled = (
                     np.arange(got) + filled,
                     slots[got:],
@@ -90,7 +87,11 @@ class Interleaved(Several):
 
 
 class _Tap:
-    """Draws rows from one stream, lap after lap. The lap of one that has no rows is -1."""
+    """Draws rows from one stream, lap after lap.
+
+    If this reader's shards have none, as after a filter, it goes on with those of all readers, so
+    that the weights hold. Those laps count down from -1.
+    """
 
     def __init__(self, flow: Flow, cursor: Cursor, number: int, lap: int, position: Any) -> None:
         self.flow, self.cursor, self.number = flow, cursor, number
@@ -99,6 +100,8 @@ class _Tap:
     def _begin(self, lap: int, position: Any) -> None:
         path = *self.cursor.path, lap, self.number
         own = self.cursor._replace(position=position, path=path, piece=None, batch_size=0)
+        if lap < 0:
+            own = own._replace(shard=WHOLE, worker=WHOLE, path=(*path, *own.shard, *own.worker))
         self.lap, self.position, self.chunks = lap, position, evaluated(self.flow, own)
         self.chunk: Chunk | None = None
 
@@ -110,8 +113,11 @@ class _Tap:
             blocks.append(read_rows(chunk, range(got), self.cursor))
             wanted, self.position = wanted - got, chunk.position_of(got)
             self.chunk = chunk.after(got) if got < chunk.node.length else None
+        if wanted and self.lap < 0 and not self.position:
+            raise ValueError(f"stream {self.number} of this mix has no rows. Give it weight 0.")
         if wanted:
-            self._begin(self.lap + 1 if self.position else -1, None)
+            goes_on = self.lap >= 0 and self.position
+            self._begin(self.lap + 1 if goes_on else min(self.lap, 0) - 1, None)
         if not blocks:
             return None
         node = node_of(join(blocks))

@@ -50,7 +50,8 @@ class Reuse:
     def _refusal(self, cause: str) -> ValueError:
         error = LeakError(
             f"a random {self.operation} after {cause} would put the same data on both sides. "
-            f"Split first and apply {cause} to each part, or pass groups=."
+            f"Split first{', with shuffle=False,' * (cause == 'windows')} and apply {cause} to "
+            "each part, or pass groups=."
         )
         error.cause = cause
         return error

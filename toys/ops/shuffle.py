@@ -53,7 +53,7 @@ class Shuffled(Flow):
         head = taken(source.head(), range(0), "shuffle")
         super().__init__(f"shuffle({source.label}, buffer={buffer})", head, source)
         self.source, self.buffer, self.seed = source, buffer, seed
-        self.is_scrambled, self.is_shuffled = bool(self.reuse), True
+        self.is_shuffled = True
 
     def find_first_schema(self) -> Schema:
         return self.source.first_schema()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toys.core.checks import at_least
-from toys.core.cursor import WHOLE, Cursor
+from toys.core.cursor import Cursor
 from toys.core.schema import Schema
 from toys.core.selections import as_selection
 from toys.node import Node
@@ -40,7 +40,10 @@ def sliced(flow: Flow, rows: Any) -> Flow:
 
 
 class Slice(Flow):
-    """The same rows for any number of readers: each reads from the start, and they take turns."""
+    """The same rows in every epoch, also of a shuffled stream, so that they can be held out.
+
+    Each reader reads from the start, and they take turns at the rows.
+    """
 
     keeps_order = False
 
@@ -56,8 +59,7 @@ class Slice(Flow):
         (share,), (row, position) = shares_of(cursor, 1), cursor.position or (0, None)
         if self.stop is not None and self.stop <= self.start:
             return
-        whole = {"shard": WHOLE, "worker": WHOLE, "shuffles": (), "salt": 0, "piece": None}
-        for chunk in self.source.chunks(cursor._replace(position=position, batch_size=0, **whole)):  # type: ignore[arg-type]
+        for chunk in self.source.chunks(Cursor(position=position, outer=cursor.shared)):
             end = None if self.stop is None else self.stop - row
             kept = range(chunk.node.length)[max(self.start - row, 0) : end]
             if len(own := share.among(row + kept.start - self.start, len(kept))):

@@ -4,8 +4,11 @@ import csv
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from itertools import chain, compress, count, cycle, islice
+from os import PathLike
 from typing import Any
+from zlib import crc32
 
+import numpy as np
 from torch.utils.data import get_worker_info
 
 from toys.blocks import Block, Objects
@@ -13,7 +16,7 @@ from toys.blocks.table import transposed
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
 from toys.core.generators import GLOBALS
-from toys.core.origins import are_distinct, is_shuffled, within
+from toys.core.origins import are_distinct, within
 from toys.core.portable import ByValue
 from toys.core.schema import ARRAYS, Schema, schema_of
 from toys.core.trees import copied
@@ -63,6 +66,11 @@ class Shards(Flow):
     def __init__(self, shards: Sequence[Any], read: Callable[[Any], Iterable[Any]]) -> None:
         super().__init__(f"stream({len(shards):,} shards)", adapt([]))
         self.shards, self.read = shards, read
+        # Only how the names compare counts, so that their folder may move.
+        names = [
+            str(each) if isinstance(each, str | int | range | PathLike) else "" for each in shards
+        ]
+        self.shard_order = crc32(np.argsort(names, kind="stable").astype("<i8").data)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "read": ByValue(self.read)}
@@ -93,13 +101,11 @@ class Shards(Flow):
             rows: list[Any] = []
             nodes, start = self._nodes(shares[number], rows), 0
             # Readers that share a shard must draw alike, or they would see different orders.
-            key = cursor.seed, cursor.epoch, cursor.path, k
+            key = cursor.shared
             for turn in count():
                 try:
                     with _as_only_worker():
-                        node = GLOBALS.run(
-                            None if key[0] is None else (key, turn), next, nodes, None
-                        )
+                        node = GLOBALS.run(key and (key, k, turn), next, nodes, None)
                 except Exception as error:
                     reraise(error, f"while reading row {start + len(rows)} of {name}")
                 if node is None:
@@ -177,7 +183,6 @@ class DatasetFlow(Flow):
         self.roots = {each["name"] for each in levels if "name" in each}
         if not are_distinct(levels[0]) or any(each.get("reuse") for each in levels):
             self.reuse = "reusing rows"
-            self.is_scrambled = is_shuffled(levels[0])
 
     def find_first_schema(self) -> Schema:
         return self.node.describe() if self.node.length else Schema(tuple)
