@@ -1,13 +1,15 @@
 import subprocess
 import sys
+import warnings
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
 
 import toys
 from examples import imdb, surnames
-from tests.support import DATA, needs_data
+from tests.support import DATA, assert_identical, needs_data
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +91,33 @@ def test_buckets_pad_under_two_percent_of_reviews():
 @needs_data
 def test_the_review_classifier_learns():
     assert imdb.main(DATA / "imdb") > 0.75
+
+
+def test_mixed_photos_make_balanced_batches_that_resume(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    pytest.importorskip("torchvision")
+    from examples import photos
+
+    kinds = [("RGB", "JPG"), ("L", "png"), ("CMYK", "jpeg"), ("P", "gif"), ("RGBA", "webp")]
+    for k in range(50):
+        mode, extension = kinds[k % 5]
+        (path := tmp_path / f"{'cat' if k < 10 else 'dog'}/{k}.{extension}").parent.mkdir(
+            exist_ok=True
+        )
+        image.effect_noise((300 + k, 260), 50).convert(mode).save(path)
+    listing = toys.files(tmp_path, "{label}/*")
+    train, _ = toys.split(listing, 0.8, stratify="label")
+    broken = Path(next(p for p, label in train if label == "cat" and p.lower()[-3:] != "gif"))
+    broken.write_bytes(broken.read_bytes()[:2000])
+
+    loader, test = photos.load(tmp_path)
+    assert Counter(toys.arrays(toys.select(test, "label"))[0].tolist()) == {0: 2, 1: 8}
+    with pytest.warns(UserWarning, match=broken.name):
+        whole = [(batch, loader.state_dict()) for batch in loader]
+    counts = torch.cat([labels for (_, labels), _ in whole]).bincount()
+    assert len(loader.skipped) == 1 and 14 <= counts[0] <= 20 and 18 <= counts[1] <= 22
+
+    resumed, _ = photos.load(tmp_path)
+    resumed.load_state_dict(whole[1][1])
+    with warnings.catch_warnings(action="ignore"):
+        assert_identical(list(resumed), [batch for batch, _ in whole[2:]])
