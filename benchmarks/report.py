@@ -19,6 +19,7 @@ SUITES = {
     "sequences": "Variable lengths",
     "loading": "Workers and threads",
     "images": "Images",
+    "text": "Text and series",
     "streams": "Streams",
     "storage": "Cache and stores",
     "estimators": "Estimators",

@@ -214,7 +214,7 @@ def split(draw, a, part, seed, shuffled):
     except ValueError as error:
         assert re.search(r"both sides|1 group|overlap those", str(error))
         return a
-    assert sorted(parts[0] + parts[1]) == list(range(n)) or "windows" in a.code
+    assert sorted(parts[0] + parts[1]) == list(range(n)) or re.search("windows|pack", a.code)
     dataset = toys.split(a.dataset, [0.6, 0.4], **options)[part]
     return with_rows(a, dataset, parts[part], f"split({a.code}, [0.6, 0.4], **{options})[{part}]")
 
@@ -335,23 +335,60 @@ def map_batched(draw, a, position, by_name):
     return with_each(a, dataset, change, f"map({a.code}, <new axis>, column={key!r}, batched=True)")
 
 
-@operation(2, size=st.integers(1, 3), step=st.integers(1, 3))
-def windows(draw, a, size, step):
+@operation(2, size=st.integers(1, 3), step=st.integers(1, 3), ahead=st.sampled_from([0, 0, 1, 2]))
+def windows(draw, a, size, step, ahead):
     # Windows of a random split, a shuffle or a mix are refused.
     origin = adapt(a.dataset).origin()
     if not table(a) or any(each.get("sample") for each in within(origin)) or is_shuffled(origin):
         return a
 
-    def window(rows):
-        columns = zip(*map(cells, rows), strict=True)
-        return packed(names(rows[0]), map(stacked, columns), *rows)
+    span = size + (ahead := 0 if "future" in names(a.specimen) else ahead)
 
-    rows = [window(a.rows[i : i + size]) for i in range(0, len(a.rows) - size + 1, step)]
-    dataset, code = (
-        toys.windows(a.dataset, size, step=step),
-        f"windows({a.code}, {size}, step={step})",
-    )
-    return replace(a, dataset=dataset, rows=rows, specimen=window([a.specimen] * size), code=code)
+    def window(rows):
+        columns = list(zip(*map(cells, rows), strict=True))
+        parts = [column[:size] for column in columns] + [columns[-1][size:]] * bool(ahead)
+        future = ("future" if any(names(rows[0])) else None,) * bool(ahead)
+        return packed(tuple(names(rows[0])) + future, map(stacked, parts), *rows)
+
+    rows = [window(a.rows[i : i + span]) for i in range(0, len(a.rows) - span + 1, step)]
+    dataset = toys.windows(a.dataset, size, step=step, ahead=ahead)
+    code = f"windows({a.code}, {size}, step={step}, ahead={ahead})"
+    return replace(a, dataset=dataset, rows=rows, specimen=window([a.specimen] * span), code=code)
+
+
+@operation(2)
+def flat_mapped(draw, a):
+    """Each row none, once or twice, as a tuple of its fingerprint and the piece's number."""
+
+    def pieces(row):
+        return [(fingerprint(row) % 200, k) for k in range(fingerprint(row) % 3)]
+
+    rows = [piece for row in a.rows for piece in pieces(row)]
+    if not 0 < len(rows) <= MOST_ROWS:
+        return a
+    with unlogged(a):
+        dataset = toys.flat_map(a.dataset, pieces)
+    return replace(a, dataset=dataset, rows=rows, specimen=rows[0], code=f"flat_map({a.code})")
+
+
+@operation(2, size=st.integers(1, 5))
+def packed_end_to_end(draw, a, size):
+    """A short sequence for each row, laid end to end."""
+
+    def sequence(row):
+        return {"s": np.full(fingerprint(row) % 4, fingerprint(row) % 200)}
+
+    items = [(k, x) for k, row in enumerate(a.rows) for x in sequence(row)["s"]]
+    if not 0 < len(items) <= MOST_ROWS:
+        return a
+    rows = []
+    for start in range(0, len(items), size):
+        owners, values = zip(*items[start : start + size], strict=True)
+        positions = [k - owners.index(owner) for k, owner in enumerate(owners)]
+        rows.append({"s": np.array(values), "position_ids": np.array(positions)})
+    with unlogged(a):
+        dataset = toys.pack(toys.map(a.dataset, sequence), size, cut=True)
+    return replace(a, dataset=dataset, rows=rows, specimen=rows[0], code=f"pack({a.code}, {size})")
 
 
 def _vector(values):
@@ -479,7 +516,8 @@ def examples(draw, operations=OPERATIONS):
 
 def random_examples(*randomising, without=()):
     """Datasets whose reads draw random numbers. Only their lengths follow the model."""
-    lazy = [each for each in OPERATIONS if each not in (filtered, cached, stored, *without)]
+    eager = filtered, flat_mapped, packed_end_to_end, cached, stored
+    lazy = [each for each in OPERATIONS if each not in (*eager, *without)]
     return examples(lazy + list(randomising) * (len(lazy) // 2 // len(randomising)))
 
 

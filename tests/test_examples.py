@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -121,3 +122,33 @@ def test_mixed_photos_make_balanced_batches_that_resume(tmp_path):
     resumed.load_state_dict(whole[1][1])
     with warnings.catch_warnings(action="ignore"):
         assert_identical(list(resumed), [batch for batch, _ in whole[2:]])
+
+
+def test_the_forecast_beats_repeating_the_last_week():
+    from examples import forecast
+
+    assert max(forecast.main()) < 0.9
+
+
+@needs_data
+@torch.no_grad()
+def test_packed_reviews_have_the_loss_that_they_have_one_by_one(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from examples import fine_tuning
+
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+        model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    except OSError as error:
+        pytest.skip(f"the model cannot be fetched: {error}")
+    packed, _ = fine_tuning.load(DATA / "imdb/test/pos", tokenizer, tmp_path / "tokens", 512)
+    rows = [i for i in range(len(packed)) if (packed[i]["position_ids"] == 0).sum() > 2][:2]
+    (batch,) = toys.batches(packed[rows], 2, collate_fn=toys.collate.Tokens(tokenizer.eos_token_id))
+    reviews = [
+        torch.from_numpy(ids)[None]
+        for row in packed[rows]
+        for ids in np.split(row["input_ids"], np.flatnonzero(row["position_ids"] == 0)[1:])
+    ]
+    losses = [model(ids, labels=ids).loss.item() for ids in reviews]
+    expected = np.average(losses, weights=[ids.numel() - 1 for ids in reviews])
+    assert len(reviews) > 5 and model(**batch).loss.item() == pytest.approx(expected, abs=1e-4)

@@ -56,6 +56,8 @@ STEPS = {
     "shuffle": lambda ds, seed: toys.shuffle(ds, seed=seed),
     "filter": lambda ds, _: toys.filter(ds, lambda i: i != 3, column=0),
     "select and zip": lambda ds, _: toys.zip(toys.select(ds, 0), toys.select(ds, 1)),
+    "flat_map": lambda ds, _: toys.flat_map(ds, lambda y: [y, 1 - y], column=1),
+    "cache at a path": lambda ds, _: toys.concat(ds, toys.cache(ds, new_file())),
     "cache": lambda ds, _: toys.cache(ds),
     "save": lambda ds, _: stored(ds),
 }

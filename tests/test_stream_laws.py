@@ -18,11 +18,13 @@ from tests.test_laws import identity, run, run_stock, thorough
 
 ROW_BY_ROW = [
     expressions.filtered,
+    expressions.flat_mapped,
     expressions.flatten,
     expressions.hint,
     expressions.map_batched,
     expressions.map_column,
     expressions.map_rows,
+    expressions.packed_end_to_end,
     expressions.select,
 ]
 

@@ -13,6 +13,7 @@ import toys.ops.hint
 import toys.ops.lines
 import toys.ops.map
 import toys.ops.mix
+import toys.ops.pack
 import toys.ops.repeat
 import toys.ops.select
 import toys.ops.shuffle
@@ -30,6 +31,7 @@ from toys.sources import needs_view, recognise
 from toys.sources.files import files as files_under
 from toys.sources.images import images as images_under
 from toys.store.cache import cache as cached
+from toys.store.flat_map import flat_map as flat_mapped
 from toys.store.load import load as loaded
 from toys.streams import Stream
 from toys.view import View
@@ -76,6 +78,7 @@ hint = public(toys.ops.hint.hint)
 lines = public(toys.ops.lines.lines)
 map = public(toys.ops.map.map)
 mix = public(toys.ops.mix.mix)
+pack = public(toys.ops.pack.pack)
 repeat = public(toys.ops.repeat.repeat)
 select = public(toys.ops.select.select)
 shuffle = public(toys.ops.shuffle.shuffle)
@@ -84,7 +87,7 @@ stream = public(toys.ops.stream.stream)
 subset = public(toys.ops.slicing.subset)
 windows = public(toys.ops.windows.windows)
 zip = public(toys.ops.zip.zip)
-images = public(images_under)
+images, flat_map = public(images_under), public(flat_mapped)
 cache, files, load = public(cached), public(files_under), public(loaded)
 
 
@@ -111,6 +114,7 @@ weights=None, balance=None, transform=None, skip_errors=0, threads=0, device=Non
         the loader ``state_dict`` and ``load_state_dict``.
     :param shard: ``True`` or ``(rank, world_size)``, to take only this rank's batches.
     :param bucket: a column, or a tuple of them, by whose lengths like rows are batched together.
+        Lengths that are known may be given as a column of integers, or as an array.
     :param max_tokens: with ``bucket``, the most that a batch's rows times its longest may be.
     :param weights: a column, or one number for each row. Each epoch draws as many rows as there
         are, in those proportions.

@@ -64,3 +64,15 @@ def test_an_error_of_the_whole_batch_is_not_skipped():
         list(toys.batches(toys.map(range(4), np.ones), 2, skip_errors=9))
     with pytest.raises(ValueError, match="random access"):
         toys.batches(toys.stream([3], range), skip_errors=1)
+
+
+def test_a_row_that_fails_only_once_is_kept():
+    failures = [OSError("the disk was busy")]
+
+    def read(x):
+        if x == 3 and failures:
+            raise failures.pop()
+        return x
+
+    loader = toys.batches(toys.map(range(6), read), 4, skip_errors=1)
+    assert [batch.tolist() for batch in loader] == [[0, 1, 2, 3], [4, 5]] and not loader.skipped

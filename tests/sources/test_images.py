@@ -1,6 +1,7 @@
 import io
 import pickle
 import struct
+import warnings
 import zlib
 from itertools import islice
 from unittest import mock
@@ -229,3 +230,40 @@ def test_tv_tensors_keep_their_metadata(keep):
     collators = {1: {"boxes": toys.collate.Pad(lengths=True), "mask": toys.collate.List()}}
     ((_, targets),) = toys.batches(kept, 4, collate_fn=collators)
     assert targets["boxes"][1].tolist() == [0, 1, 2, 3] and targets["points"].shape == (4, 2, 2)
+
+
+def test_advice_on_photos_works(tmp_path):
+    for k, size in enumerate([(8, 6), (5, 6), (5, 9)]):
+        PIL.Image.new("RGB", size, "white").save(tmp_path / f"{k}.png")
+    with pytest.raises(FileNotFoundError, match=r"pass '\*\*/\*'"):
+        toys.images(tmp_path)
+    ds = toys.images(tmp_path, "**/*")
+    with pytest.raises(ValueError, match="map a resize") as caught:
+        list(toys.batches(ds, 3))
+    advice = eval(str(caught.value).partition("collate_fn=")[2].rstrip("."))
+    assert next(iter(toys.batches(ds, 3, collate_fn=advice)))[0].shape == (3, 3, 9, 8)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(TypeError, match="ToDtype"):
+        toys.map(ds, v2.Compose([v2.Resize(4), v2.ToTensor()]))
+    with pytest.raises(TypeError) as caught:
+        toys.map(ds, v1.Resize(4))[0]
+    assert "pass column=" in told(caught.value)
+
+
+def test_integers_of_32_bits_are_refused(tmp_path):
+    PIL.Image.new("I", (4, 4), 200).save(tmp_path / "a.tif")
+    with pytest.raises(ValueError, match="no one meaning"):
+        toys.images(tmp_path, "*")[0]
+
+
+@pytest.mark.parametrize(
+    "make", [list, toys.cache, lambda rows: toys.zip(*zip(*rows, strict=True))]
+)
+def test_a_transform_of_the_batch_moves_masks_too(make):
+    mask = torch.tensor([[1, 0, 0]] * 2, dtype=torch.uint8)
+    rows = [(tv_tensors.Image(mask[None]), tv_tensors.Mask(mask))] * 2
+    (batch,) = toys.batches(make(rows), 2, transform=v2.RandomHorizontalFlip(1))
+    assert batch[0][:, 0].tolist() == batch[1].tolist() == [[[0, 0, 1]] * 2] * 2
+
+    boxes = tv_tensors.BoundingBoxes([[0, 0, 1, 2]], format="XYXY", canvas_size=(2, 3))
+    with pytest.raises(ValueError, match="2D tensor"):  # torchvision cannot move a batch of boxes.
+        list(toys.batches(make([(*rows[0], boxes)]), transform=v2.RandomHorizontalFlip(1)))

@@ -15,6 +15,7 @@ from toys.blocks.dense import Dense, exact_dtype, numpy_alias
 from toys.blocks.objects import Objects
 from toys.blocks.ragged import Ragged
 from toys.blocks.text import Text, TokenLists
+from toys.core.selections import as_natural_numbers
 
 PYTHON_NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64}
 NUMBERS = "biufc"
@@ -113,6 +114,8 @@ def of_runs(items: NDArray[Any], lengths: NDArray[Any], cells: Cells = "numpy") 
 def numbers(items: Sequence[Any]) -> NDArray[Any] | None:
     """A list of numbers, nested or not, as one array. None if that would change a value."""
     types = set(map(type, items)) or {int}
+    if types == {int} and (natural := as_natural_numbers(items)) is not None:
+        return natural.view(np.int64) if natural.max() < 2**63 else None
     try:
         if len(types) == 1 and (dtype := PYTHON_NUMBERS.get(*types)):
             return np.fromiter(items, dtype, len(items))

@@ -73,6 +73,13 @@ class Ragged(Block):
         starts, shapes = self.starts.take(index), self.shapes.take(index, 0)
         return Ragged(self.values, starts, shapes, self.cells, self.dtype)
 
+    def part(self, skips: Any, sizes: Any) -> "Ragged":
+        """So many items of each cell, after so many that are skipped."""
+        shapes = self.shapes.copy()
+        shapes[:, 0] = sizes
+        starts = self.starts + skips * shapes[:, 1:].prod(axis=1)
+        return Ragged(self.values, starts, shapes, self.cells, self.dtype)
+
     def compact(self) -> NDArray[Any]:
         """A copy of the numbers of these cells, end to end."""
         ends = self.starts + self.shapes.prod(axis=1)

@@ -2,5 +2,6 @@
 
 from toys.collate.padding import Pack, Pad
 from toys.collate.plain import List, Stack, Tuple
+from toys.collate.tokens import Tokens
 
-__all__ = ["List", "Pack", "Pad", "Stack", "Tuple"]
+__all__ = ["List", "Pack", "Pad", "Stack", "Tokens", "Tuple"]

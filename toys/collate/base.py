@@ -1,12 +1,16 @@
 """What toys' own collators share."""
 
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from toys.blocks import Block, Objects
+from toys.blocks.export import of_class
 from toys.core.portable import portable
+from toys.core.schema import is_tv_tensor
 
 CollateFn = Callable[[Any], Any]
 
@@ -50,11 +54,27 @@ class Then(Collator):
         return portable(vars(self))  # type: ignore[no-any-return]
 
     def collate(self, block: Block) -> Any:
-        return self.transform(on_block(self.collate_fn)(block))
+        batch = on_block(self.collate_fn)(block)
+        return self.transform(_marked(batch, block.value(0)))
 
     def __call__(self, cells: Sequence[Any]) -> Any:
-        is_unread = type(cells) is Unread
-        return super().__call__(cells) if is_unread else self.transform(self.collate_fn(cells))
+        if type(cells) is Unread:
+            return super().__call__(cells)
+        batch = self.collate_fn(cells)
+        return self.transform(_marked(batch, cells[0]) if type(cells) is list else batch)
+
+
+def _marked(batch: Any, row: Any) -> Any:
+    """A batch whose masks and boxes are known as such again, or a transform would pass them by."""
+    if type(batch) is torch.Tensor and is_tv_tensor(type(row)):
+        return of_class(batch, row)
+    if type(batch) is dict and isinstance(row, Mapping):
+        return {name: _marked(cell, row.get(name)) for name, cell in batch.items()}
+    if type(batch) is list and isinstance(row, tuple | list):
+        return list(map(_marked, batch, row)) if len(batch) == len(row) else batch
+    if type(batch) is tuple and batch and is_tv_tensor(type(row)):  # With its lengths or its mask.
+        return _marked(batch[0], row), *batch[1:]
+    return batch
 
 
 def on_block(collate_fn: CollateFn) -> Callable[[Block], Any]:

@@ -259,4 +259,9 @@ def _explain(cells: list[Any], failure: Exception) -> NoReturn:
 def ragged(shapes: Sequence[Any], place: int) -> BatchError:
     first, other = (shape and tuple(shape) for shape in (shapes[0], shapes[place]))
     message = f"cannot stack $column: $0 has shape {first} but $1 has shape {other}. $pad"
-    return BatchError(message, 0, place)
+    error = BatchError(message, 0, place)
+    if first and other and len(first) == len(other) == 3:
+        axes = (1, 2) if first[0] <= 4 else (0, 1)
+        resize = "If they are images, map a resize or a crop over them. $pad"
+        error = BatchError(message.replace("$pad", resize), 0, place, axes=axes)
+    return error

@@ -62,6 +62,15 @@ def padded(
     return to_tensor(batch) if isinstance(batch, np.ndarray) else batch
 
 
+def ends_of(cells: Ragged | Apart, kept: Index) -> Ragged | Apart:
+    """The ``kept`` last items of each cell, along each axis."""
+    skips = cells.shapes - kept
+    if isinstance(cells, Ragged) and not skips[:, 1:].any():
+        return cells.part(skips[:, 0], kept[:, 0])
+    pairs = zip(_views(cells) if isinstance(cells, Ragged) else cells.cells, skips, strict=True)
+    return Apart([cell[*[slice(skip, None) for skip in own]] for cell, own in pairs], kept)
+
+
 def _indexed(cells: Ragged, kept: Index, size: int, value: float, left: bool) -> NDArray[Any]:
     steps = np.arange(-size, 0) if left else np.arange(size)
     anchors = cells.starts[:, None] + kept if left else cells.starts[:, None]

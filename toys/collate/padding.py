@@ -1,6 +1,6 @@
 """Collators for cells of varying length."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, astuple, dataclass
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal
@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import PackedSequence
 from toys.blocks import Block
 from toys.collate.base import Collator
 from toys.collate.cells import as_dtype, cast, numeric, one_column
-from toys.collate.filling import check_value, mask_of, padded
-from toys.core.checks import at_least
+from toys.collate.filling import check_value, ends_of, mask_of, padded
+from toys.core.checks import at_least, one_of
 from toys.core.errors import BatchError
 from toys.core.pickling import exported_by
 from toys.core.selections import Index
@@ -25,9 +25,9 @@ class Pad(Collator):
     """Pads cells with ``value`` along ``axis`` to the batch's longest, and stacks them.
 
     ``axis`` counts a cell's own axes, and may be several. The padded size is rounded up to a
-    multiple of ``round_to``, or fixed by ``length``, which cuts the ends off longer cells. With
-    ``lengths`` or ``mask``, the result is a tuple: the tensor, each cell's length, and a mask that
-    is true wherever there is data.
+    multiple of ``round_to``, or fixed by ``length``, of which longer cells ``keep`` their start or
+    end. With ``lengths`` or ``mask``, the result is a tuple: the tensor, each cell's length, and a
+    mask that is true wherever there is data.
 
     >>> toys.collate.Pad(lengths=True)([[4, 5, 6], [7]])
     (tensor([[4, 5, 6], [7, 0, 0]]), tensor([3, 1]))
@@ -38,6 +38,7 @@ class Pad(Collator):
     axis: int | tuple[int, ...] = 0
     side: Literal["right", "left"] = "right"
     length: int | tuple[int, ...] | None = None
+    keep: Literal["start", "end"] = "start"
     round_to: int = 1
     lengths: bool = False
     mask: bool = False
@@ -51,8 +52,8 @@ class Pad(Collator):
                 f"the pad value must be a number, not a {type(value).__name__}. "
                 "As a collate_fn, pass Pad(), not the class."
             )
-        if self.side not in ("right", "left"):
-            raise ValueError(f"side must be 'right' or 'left', not {self.side!r}.")
+        one_of(("right", "left"), self.side, "side")
+        one_of(("start", "end"), self.keep, "keep")
         for flag in "lengths", "mask":
             if not isinstance(getattr(self, flag), bool):
                 raise TypeError(f"{flag} must be True or False. length= sets a fixed size.")
@@ -79,13 +80,13 @@ class Pad(Collator):
         return hash(self._key())
 
     def _key(self) -> tuple[Any, ...]:
-        return tuple("NaN" if value != value else value for value in vars(self).values())
+        return tuple("NaN" if value != value else value for value in astuple(self))
 
     def collate(self, block: Block) -> Any:
         cells = numeric(one_column(block, self))
         axes = _axes(self.axis, cells.shapes.shape[1])
         kept, shape = self._measure(cells.shapes, axes)
-        left = self.side == "left"
+        left, cells = self.side == "left", ends_of(cells, kept) if self.keep == "end" else cells
         if self.dtype is None:
             batch = padded(cells, kept, shape, self.value, left)
         else:  # The value may only fit the new dtype.

@@ -38,9 +38,6 @@ def abridged(values: Sequence[Any], most: int = 12) -> str:
     return f"[{shown}]" if len(values) <= most else f"[{shown}, and {len(values) - most} more]"
 
 
-_PAD = "toys.collate.Pad()"
-
-
 class StackError(ValueError, RuntimeError):
     """Rows that do not make a batch. Programs written for torch catch it as a RuntimeError."""
 
@@ -52,10 +49,10 @@ class BatchError(StackError):
     for the ``places``. Callers fill them in on the way out.
     """
 
-    def __init__(self, message: str, *places: int) -> None:
+    def __init__(self, message: str, *places: int, axes: tuple[int, ...] = ()) -> None:
         super().__init__(message, *places)
         self.message, self.places = message, places
-        self.column, self.collator = "the rows", _PAD
+        self.column, self.collator = "the rows", f"toys.collate.Pad({f'axis={axes}' * bool(axes)})"
         self.pad = (
             "If each row is one sequence, make that one column with toys.columns(sequences), "
             "and pad it with collate_fn={0: toys.collate.Pad()}."
@@ -65,7 +62,7 @@ class BatchError(StackError):
         return self._worded([f"item {place} of the batch" for place in self.places])
 
     def within(self, column: str, key: Any) -> None:
-        is_inner = self.collator != _PAD
+        is_inner = self.collator.startswith("{")
         self.column = f"{self.column} of {column}" if is_inner else column
         self.collator = f"{{{key!r}: {self.collator}}}"
         self.pad = f"Pad it with collate_fn={self.collator}."

@@ -10,6 +10,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from toys.core.schema import Key, Schema, as_key
+from toys.core.trees import tupled
 
 Hints = Mapping[str, Any]
 
@@ -92,9 +93,10 @@ def hints_of(dataset: Any) -> Hints:
 def normalised(hints: Hints) -> dict[str, Any]:
     """Copy hints, checking the columns that they name."""
     copied = dict(hints)
-    if isinstance(bucket := copied.get("bucket"), tuple | list):
+    bucket = copied.get("bucket")
+    if isinstance(bucket, tuple) or (isinstance(bucket, list) and str in map(type, bucket)):
         copied["bucket"] = tuple(map(_as_hinted_key, bucket))
-    elif not (bucket is None or isinstance(bucket, Lost)):
+    elif not (bucket is None or isinstance(bucket, Lost) or is_per_row(bucket)):
         copied["bucket"] = _as_hinted_key(bucket)
     if isinstance(collators := copied.get("collate_fn"), Mapping):
         copied["collate_fn"] = {_as_hinted_key(key): collators[key] for key in collators}
@@ -107,6 +109,17 @@ def normalised(hints: Hints) -> dict[str, Any]:
                     f"not {collator!r}. If it is a class, pass an instance."
                 )
     return copied
+
+
+def from_json(hints: Hints) -> dict[str, Any]:
+    """Hints as they were before JSON made a list of a tuple of columns."""
+    return normalised({k: tupled(v) if k == "bucket" else v for k, v in hints.items()})
+
+
+def is_per_row(value: Any) -> bool:
+    """Whether an argument that may name columns has a value for each row instead."""
+    has_length = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+    return has_length and not isinstance(value, str)
 
 
 def _as_hinted_key(key: Any) -> Key | Moved:
@@ -161,8 +174,8 @@ def after_row_change(hints: Hints, operation: str) -> Hints:
                 f"it is bound to row numbers, which {operation} changed "
                 "(a hinted function dataset -> sampler would survive)"
             )
-    for name in DRAWS:
-        if hasattr(hints.get(name), "__len__") and not isinstance(hints[name], str):
+    for name in (*DRAWS, *["bucket"] * (not isinstance(hints.get("bucket"), tuple))):
+        if is_per_row(hints.get(name)):
             carried[name] = Lost(
                 f"it has a value for each row, and {operation} changed the rows "
                 "(a hinted column would survive)"

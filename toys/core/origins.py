@@ -17,6 +17,7 @@ from toys.core.schema import ATOMS
 from toys.core.selections import Selection, as_index, at
 
 Origin = dict[str, Any]
+Span = tuple[Selection, Selection]
 
 MOST_LEVELS = 48
 """A deeper origin is not kept by ``cache`` and ``save``, since it would grow without end."""
@@ -175,8 +176,8 @@ class Traced(NamedTuple):
 
     columns: list[Selection]
     """For each column that has a source of its own, the source row of each row."""
-    spans: list[tuple[Selection, Selection]]
-    """For each column of windows, the first and the last source row of each."""
+    spans: list[Span]
+    """For each column of windows or of packed rows, the first and the last source row of each."""
 
 
 class Numbering:
@@ -207,7 +208,13 @@ class Numbering:
                     [at(c, rows) for c in columns], [(at(a, rows), at(b, rows)) for a, b in spans]
                 )
             case "windows":
-                return self._windows(parts[0], origin["size"], origin["step"])
+                size, step, length = origin["size"], origin["step"], len(parts[0].columns[0])
+                firsts, lasts = range(0, length - size + 1, step), range(size - 1, length, step)
+                columns = [at(column, firsts) for column in parts[0].columns]
+                return Traced(columns, self._spans(parts[0], firsts, lasts))
+            case "pack":  # Rows that begin with one sequence are no copies, unless all else agrees.
+                spans = self._spans(parts[0], origin["rows"][:-1], origin["rows"][1:] - 1)
+                return Traced([low for low, _ in spans], spans)
         columns = _end_to_end([part.columns for part in parts])
         if not any(part.spans for part in parts):
             return Traced(columns, [])
@@ -227,9 +234,8 @@ class Numbering:
         first = int(as_index(at(column, range(1)))[0])
         return next(run for run in self.runs.values() if first in run)
 
-    def _windows(self, cells: Traced, size: int, step: int) -> Traced:
+    def _spans(self, cells: Traced, firsts: Selection, lasts: Selection) -> list[Span]:
         length, spans = len(cells.columns[0]), []
-        firsts, lasts = range(0, length - size + 1, step), range(size - 1, length, step)
         for low, high in cells.spans or [(column, column) for column in cells.columns]:
             is_run = isinstance(low, range) and low.step == 1
             if not (is_run or (cells.spans and _is_ascending(low))):
@@ -238,7 +244,7 @@ class Numbering:
                 low = high = self._run(name, length)
                 self.aliases[low] = rows
             spans.append((at(low, firsts), at(high, lasts)))
-        return Traced([at(column, firsts) for column in cells.columns], spans)
+        return spans
 
 
 def _end_to_end(parts: list[list[Selection]]) -> list[Selection]:

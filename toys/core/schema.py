@@ -276,8 +276,14 @@ def schema_of(row: Any) -> Schema:
     if isinstance(row, list):
         return Schema(list, (None,) * len(row))
     if isinstance(row, ARRAYS):
-        return Schema(np.ndarray, (None,) * len(row)) if row.ndim else BARE
+        is_whole = not row.ndim or is_tv_tensor(type(row))
+        return BARE if is_whole else Schema(np.ndarray, (None,) * len(row))
     return Schema(dict, tuple(row.keys())) if isinstance(row, Mapping) else BARE
+
+
+def is_tv_tensor(kind: type) -> bool:
+    """Whether it is torchvision's class for images, masks or boxes, which are one cell each."""
+    return kind.__module__.startswith("torchvision.tv_tensors.")
 
 
 def cells_of(row: Any) -> Sequence[Any]:

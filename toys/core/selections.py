@@ -148,15 +148,15 @@ def numbered(values: NDArray[Any]) -> Index:
 def offsets_of(sizes: Any) -> Index:
     """Where each piece starts when pieces stand end to end, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.intp)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.intp, out=offsets[1:])
     return offsets
 
 
-def runs(starts: Index, sizes: Index) -> Index:
+def runs(starts: Index, sizes: Index, step: int = 1) -> Index:
     """List the ranges of these sizes from these starts, one after another."""
     offsets = offsets_of(sizes)
-    places: Index = np.repeat(starts - offsets[:-1], sizes)
-    places += np.arange(len(places))
+    places: Index = (starts - step * offsets[:-1]).repeat(sizes)
+    places += np.arange(0, step * len(places), step)
     return places
 
 

@@ -1,21 +1,26 @@
 """``bucket=``: measuring rows, and putting those of like length together."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
 
 from toys.collate import Pad, Tuple
 from toys.collate.by_column import by_position
 from toys.core.cursor import Cursor, Leg
 from toys.core.errors import reraise
-from toys.core.hints import Moved
-from toys.core.randomness import generator_for
+from toys.core.hints import Moved, is_per_row
+from toys.core.randomness import generator_for, generators_kept
 from toys.core.schema import Schema, as_key
 from toys.core.selections import Index
 from toys.node import Node
+from toys.node.scan import all_cells
+from toys.ops.codes import values_for
 from toys.ops.flow import Chunk, Flow, evaluated, in_runs
-from toys.ops.inspect import lengths_along
+from toys.ops.inspect import lengths_along, refuse_bare_sequences
+from toys.ops.select import cells_at
 from toys.ops.subset import take
 from toys.samplers import SortedBucketSampler, TokenBudgetSampler
 
@@ -25,12 +30,38 @@ POOL_BATCHES, POOL_ROWS = 100, 4096
 
 def measured(node: Node, bucket: Any, collate_fn: Any) -> Index:
     """The length of each row, or a tuple of them for a tuple of columns."""
-    keys = bucket if isinstance(bucket, tuple | list) else [bucket]
+    if are_lengths(bucket):
+        return _counts(values_for(node, bucket, "bucket"))
+    keys = bucket if isinstance(bucket, tuple) else [bucket]
     keys = [key.positions()[:1] if isinstance(key, Moved) else [as_key(key)] for key in keys]
     if not all(keys):
         raise ValueError("the hinted bucket column was dropped by select. Pass bucket= yourself.")
-    columns = [lengths_along(node, key, _padded_axis(collate_fn, node, key)) for (key,) in keys]
+    columns = [_of_column(node, key, collate_fn) for (key,) in keys]
     return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def are_lengths(bucket: Any) -> bool:
+    return is_per_row(bucket) and not isinstance(bucket, tuple)
+
+
+def _of_column(node: Node, key: Any, collate_fn: Any) -> Index:
+    refuse_bare_sequences(node)
+    cells = cells_at(node, key)
+    with generators_kept():
+        first = cells.row(0) if cells.length and not cells.schema.shape else None
+    if isinstance(first, Integral) or (isinstance(first, torch.Tensor) and not first.ndim):
+        return _counts(cells)
+    return lengths_along(node, key, _padded_axis(collate_fn, node, key))
+
+
+def _counts(cells: Node) -> Index:
+    counts = all_cells(cells, "lengths")
+    if len(counts) and (counts.dtype.kind not in "iu" or counts.ndim > 2 or counts.min() < 0):
+        raise ValueError(
+            f"known lengths must be integers from 0 up, one for each row, not {counts.dtype.name} "
+            f"of shape {counts.shape}. Convert them, or name the column of the sequences."
+        )
+    return counts.astype(np.intp)
 
 
 def _padded_axis(collate_fn: Any, node: Node, key: Any) -> int:
@@ -65,6 +96,8 @@ class Bucketed(Flow):
     keeps_order = False
 
     def __init__(self, source: Flow, bucket: Any, collate_fn: Any, leg: Leg) -> None:
+        if are_lengths(bucket):
+            raise ValueError("a stream's rows have no numbers. Give its lengths as a column.")
         super().__init__(source.label, source.head(), source)
         self.source, self.bucket, self.collate_fn, self.leg = source, bucket, collate_fn, leg
 

@@ -11,7 +11,7 @@ from toys.core.limits import check_listable
 from toys.core.randomness import as_seed, generators_seeded
 from toys.core.selections import Index, narrowed
 from toys.loader.batcher import SeededSampler, batcher
-from toys.loader.buckets import measured
+from toys.loader.buckets import are_lengths, measured
 from toys.loader.order import Order
 from toys.loader.passes import Bookmark
 from toys.loader.ranks import as_shard
@@ -123,7 +123,7 @@ def _lengths(dataset: Any, bucket: Any, collate_fn: Any, *, exact: bool) -> Inde
             return measured(rows, bucket, collate_fn)
 
     lengths = under(0, node)
-    if exact and node.may_draw:
+    if exact and node.may_draw and not are_lengths(bucket):
         sample = node if node.augmented else take(node, range(min(node.length, SAMPLE_ROWS)))
         if ((lengths if sample is node else under(0, sample)) != under(1, sample)).any():
             raise ValueError(

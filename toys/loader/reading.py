@@ -185,9 +185,9 @@ class Batches:
         try:
             return self._batch(keys, places)
         except Exception:
-            if not self.skip or not (salvaged := self._salvaged(keys, places, self.skip)):
+            if not self.skip:
                 raise
-        return salvaged
+        return self._salvaged(keys, places, self.skip)
 
     def _batch(self, keys: Any, places: Any) -> Any:
         """``places`` are the keys of the rows' own generators, if they take any."""
@@ -200,8 +200,8 @@ class Batches:
         keys = list(keys)
         return self._collated(list(each_row(self.dataset, keys, self.label)), keys)
 
-    def _salvaged(self, keys: Any, places: Any, skip: Skip) -> Salvaged | None:
-        """The batch without the rows that fail by themselves, or None if none does."""
+    def _salvaged(self, keys: Any, places: Any, skip: Skip) -> Salvaged:
+        """The batch without the rows that fail by themselves. If none does, it is tried again."""
         alone, errors = Batches(self.dataset, self.node, list), {}
 
         def is_sound(key: Any, place: Any) -> bool:
@@ -218,8 +218,6 @@ class Batches:
             others = [(keys[0] + 1 + k) % len(self.dataset) for k in range(skip.most)]
             place = places and places[0]
             kept = list(islice(((key, place) for key in others if is_sound(key, place)), 1))
-        if not errors:
-            return None
         rows, own = [key for key, _ in kept], places and [place for _, place in kept]
         return Salvaged([self._batch(self._as_rows(rows), own)] if kept else [], errors)
 

@@ -17,7 +17,9 @@ from toys.node import Node
 from toys.ops.codes import per_row
 from toys.ops.leaks import Reuse, merged
 from toys.ops.map import without_augment
+from toys.ops.mix import apportion
 from toys.ops.subset import taken
+from toys.ops.timeline import cut_by
 from toys.sources import adapt
 from toys.view import View
 
@@ -32,22 +34,45 @@ _SPLITTERS = {
 
 
 def folds(
-    ds: Any, k: int = 5, *, seed: int = 0, stratify: Any = None, groups: Any = None
+    ds: Any, k: int = 5, *, seed: int = 0, stratify: Any = None, groups: Any = None, by: Any = None
 ) -> Iterator[Fold]:
     """Yield ``k`` (train, test) views; each row is tested once, in a fold chosen at random.
 
-    ``stratify`` and ``groups`` take a column or one value per row, as in :func:`toys.split`.
     Copies of a row stay on one side, and test rows are not augmented.
+
+    :param ds: the dataset.
+    :param k: how many folds.
+    :param seed: decides the random choice.
+    :param stratify: a column, or one value per row, as in :func:`toys.split`.
+    :param groups: likewise.
+    :param by: likewise, such as a time. The folds then walk forward: the rows are cut into ``k +
+        1`` periods, and each but the first is tested after training on all before it.
 
     >>> [(len(train), len(test)) for train, test in toys.model_selection.folds(range(7), 3)]
     [(4, 3), (5, 2), (5, 2)]
     """
     node, k = adapt(ds), at_least(2, k, "the number of folds")
     check_listable(node.length, "folds")
+    if by is not None:
+        return _walking_forward(node, k, by, stratify, groups)
     kind = _SPLITTERS[stratify is not None, groups is not None]
     splitter = kind(k, shuffle=True, random_state=as_seed(seed) % 2**32)
     classes = None if stratify is None else per_row(node, stratify, "stratify")
     return _split_by(splitter, node, classes, groups)
+
+
+def _walking_forward(node: Node, k: int, by: Any, stratify: Any, groups: Any) -> Iterator[Fold]:
+    reuse = Reuse(node, "choice of folds", is_random=False, has_groups=groups is not None)
+    counts = apportion(node.length, np.ones(k + 1)).clip(1)
+    periods = cut_by(node, by, counts, reuse, stratify, groups)
+    pairs = ((np.concatenate(periods[:n]), periods[n]) for n in range(1, k + 1))
+    return (
+        (
+            View(taken(node, train, "train")),
+            View(without_augment(taken(node, reuse.apart(test, train, by_time=True), "test"))),
+        )
+        for train, test in pairs
+    )
 
 
 def folds_for(estimator: Any, view: View, cv: Any, groups: Any) -> Iterator[Fold]:

@@ -42,21 +42,26 @@ def take_lean(values: Any, index: Codes) -> NDArray[Any]:
     return result
 
 
+def values_for(source: Node, given: Any, role: str) -> Node:
+    """The cells that an argument stands for, which is a column or one value per row."""
+    if isinstance(given, str | Integral):
+        return chosen_cells(source, given)
+    is_text = type(given) in (list, tuple) and given and type(given[0]) is str
+    column = adapt(given) if is_text else adapt_column(given)  # Packing would copy the text.
+    if column.length != source.length:
+        raise ValueError(
+            f"{role} has {column.length} values but the dataset has {source.length} rows. "
+            "Give one value per row, or one column."
+        )
+    return column
+
+
 def per_row(source: Node, given: Any, role: str, *, ordered: bool = False) -> Codes:
     """Number the distinct values of a column, or of one value per row, from 0.
 
     Objects are numbered as they come, unless they should be ``ordered`` and can be.
     """
-    if isinstance(given, str | Integral):
-        column = chosen_cells(source, given)
-    else:
-        is_text = type(given) in (list, tuple) and given and type(given[0]) is str
-        column = adapt(given) if is_text else adapt_column(given)  # Packing would copy the text.
-        if column.length != source.length:
-            raise ValueError(
-                f"{role} has {column.length} values but the dataset has {source.length} rows. "
-                "Give one value per row, or one column."
-            )
+    column = values_for(source, given, role)
     if isinstance(whole := column.in_memory(), Dense) and whole.data.dtype != object:
         return _codes(to_numpy(whole))
     if ordered or not column.length:

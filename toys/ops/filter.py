@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.blocks import Block
-from toys.blocks.export import to_batch
 from toys.core.limits import check_listable
 from toys.core.schema import Key
 from toys.node import Node, scan
 from toys.ops.flow import also_on_streams
-from toys.ops.function import Function, check_function, rows_as_batch
+from toys.ops.function import Function, as_batch, check_function, rows_as_batch
 from toys.ops.select import chosen_cells
 from toys.ops.subset import taken
 from toys.sources import adapt
@@ -56,7 +55,7 @@ def _mask(function: Function, block: Block, node: Node) -> NDArray[np.bool_]:
 
 def _batch_mask(function: Function, block: Block, column: Key | None) -> NDArray[np.bool_]:
     rows = block.rows
-    batch = function.on_batch(rows_as_batch, block, rows)[0] if column is None else to_batch(block)
+    batch = function.on_batch(rows_as_batch, block, rows)[0] if column is None else as_batch(block)
     mask = np.asarray(function.on_batch(function.fn, batch, rows))
     if mask.dtype != bool or mask.shape != rows.shape:
         raise ValueError(

@@ -14,6 +14,7 @@ import torch
 from toys.blocks import Block, Dense, Objects, Table, block_of, table_of
 from toys.blocks.export import of_class, to_batch
 from toys.blocks.infer import list_as_array, unmasked
+from toys.blocks.strings import Strings
 from toys.core.errors import BatchError, listed, reraise
 from toys.core.portable import ByValue
 from toys.core.randomness import FromTorch
@@ -83,7 +84,7 @@ class Function:
 
     def on_cells(self, block: Block, rows: Index) -> Block:
         """Apply a batched function to a block of cells."""
-        return self._as_block(self.on_batch(self.fn, to_batch(block), rows), len(rows))
+        return self._as_block(self.on_batch(self.fn, as_batch(block), rows), len(rows))
 
     def on_rows(self, block: Block, rows: Index) -> Block:
         """Apply a batched function to a block of rows."""
@@ -105,7 +106,8 @@ class Function:
             came = f"{len(result)} values" if is_batch else f"a {type(result).__name__}"
             raise ValueError(
                 f"{self.name} got a batch of {count} rows but returned {came}. With batched=True, "
-                "return an array, tensor or list with one value for each row."
+                "return an array, tensor or list with one value for each row. To change the number "
+                "of rows, use toys.flat_map."
             )
         # The function may keep what it returned, or return a part of something else.
         if isinstance(result, list):
@@ -144,6 +146,13 @@ def check_function(operation: str, ds: Any, fn: Any) -> None:
     raise TypeError(f"{operation} needs a function, not a {type(fn).__name__}.")
 
 
+def as_batch(block: Block) -> Any:
+    """What a batched function gets for some cells."""
+    batch = to_batch(block)
+    is_text = batch.ndim == 1 and batch.dtype == object and set(map(type, batch)) == {str}
+    return Strings(batch) if is_text else batch
+
+
 def rows_as_batch(block: Block) -> tuple[Any, Schema]:
     """A block of rows as one row of batches, and the schema of the rows."""
     if isinstance(block, Dense) and block.schema.known:
@@ -151,7 +160,7 @@ def rows_as_batch(block: Block) -> tuple[Any, Schema]:
     if isinstance(block, Objects) and isinstance(block.value(0), ARRAYS):
         return to_batch(block), schema_of(block.value(0))
     table = table_of(block)
-    return table.schema.pack_named(map(to_batch, table.parts)), table.schema
+    return table.schema.pack_named(map(as_batch, table.parts)), table.schema
 
 
 def as_row(result: Any, given: Any) -> Any:

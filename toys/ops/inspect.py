@@ -1,13 +1,12 @@
 """``names``, ``arrays`` and ``lengths``."""
 
 from collections import UserDict
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toys.blocks import Ragged, table_of
+from toys.blocks import Block, Ragged, table_of
 from toys.blocks.export import concatenated, to_numpy
 from toys.core.errors import BatchError
 from toys.core.limits import check_listable
@@ -76,30 +75,34 @@ def lengths(ds: Any, column: Key = 0) -> Index:
 
 def lengths_along(node: Node, key: Key, axis: int) -> Index:
     check_listable(node.length, "lengths")
-    if node.foreign and not (node.schema.known or node.runs_code):
-        _refuse_bare_sequences(node)
-    cells = cells_at(node, key)
+    refuse_bare_sequences(node)
+    return lengths_of_cells(cells_at(node, key), key, axis)
+
+
+def lengths_of_cells(cells: Node, key: Key, axis: int = 0) -> Index:
     if cells.schema.shape:
         return np.full(cells.length, cells.schema.shape[axis], np.intp)
+    if isinstance(whole := cells.in_memory(), Ragged):
+        return whole.shapes[:, axis].copy()
     with generators_kept():
-        return np.concatenate([np.empty(0, np.intp), *_lengths_by_block(cells, key, axis)])
+        found = [lengths_in(block, block.rows, key, axis) for block in scan(cells, "lengths")]
+    return np.concatenate([np.empty(0, np.intp), *found])
 
 
-def _refuse_bare_sequences(node: Node) -> None:
+def refuse_bare_sequences(node: Node) -> None:
     """In a list of token lists, column 0 is each row's first token, whose length nobody wants."""
+    if not node.foreign or node.schema.known or node.runs_code:
+        return
     schemas = set(map(schema_of, read(node, range(min(node.length, 100)))))
     if len(schemas) > 1 and all(schema.container in (list, np.ndarray) for schema in schemas):
         raise ValueError(f"these rows have different numbers of columns. {_AS_ONE_COLUMN}")
 
 
-def _lengths_by_block(cells: Node, key: Key, axis: int) -> Iterator[Index]:
-    whole = cells.in_memory()
-    for block in [whole] if isinstance(whole, Ragged) else scan(cells, "lengths"):
-        if isinstance(block, Ragged):
-            yield block.shapes[:, axis]
-        else:
-            pairs = zip(block, block.rows.tolist(), strict=True)
-            yield np.array([_length(cell, i, key, axis) for cell, i in pairs], np.intp)
+def lengths_in(block: Block, rows: Index, key: Key, axis: int = 0) -> Index:
+    if isinstance(block, Ragged):
+        return block.shapes[:, axis]
+    pairs = zip(block, rows.tolist(), strict=True)
+    return np.array([_length(cell, i, key, axis) for cell, i in pairs], np.intp)
 
 
 def _length(cell: Any, row: int, key: Key, axis: int) -> int:

@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from toys.core.computed import Cycle, mixed
 from toys.core.limits import check_listable
-from toys.core.origins import Numbering, Traced, are_distinct, beside, is_shuffled, within
+from toys.core.origins import Numbering, Span, Traced, are_distinct, beside, is_shuffled, within
 from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
 from toys.node import Node
-
-Span = tuple[Selection, Selection]
 
 
 class LeakError(ValueError):
@@ -34,6 +32,7 @@ class Reuse:
         origin, self.operation = node.origin(), operation
         self.spans: list[Span] = []
         self.numbering, self.has_groups = Numbering(), has_groups
+        self.cause = "pack" if any(each["type"] == "pack" for each in within(origin)) else "windows"
         for each in () if has_groups else within(origin):
             # A store of version 1, or of a stream, only knows that something was reused.
             if each.get("reuse") and (is_random or is_shuffled(origin)):
@@ -45,7 +44,7 @@ class Reuse:
         found = self.numbering.traced(origin)
         self.copies, self.spans = copies_in(found), [] if has_groups and is_random else found.spans
         if is_random and self._overlap():
-            raise self._refusal("windows")
+            raise self._refusal(self.cause)
 
     def _refusal(self, cause: str) -> ValueError:
         error = LeakError(
@@ -87,14 +86,14 @@ class Reuse:
                     return True
         return False
 
-    def apart(self, rows: Selection, others: Selection) -> Selection:
+    def apart(self, rows: Selection, others: Selection, *, by_time: bool = False) -> Selection:
         """Those of ``rows`` whose windows overlap none of the ``others``."""
         kept = rows
         for (low, high), ours in product(self.spans if len(others) else (), self.spans):
             kept = self._outside(kept, ours, (at(low, others), at(high, others)))
-        if len(kept) < len(rows) and not self.has_groups:
+        if len(kept) < len(rows) and not (self.has_groups or by_time):
             if not all(_is_sorted(low) for low, _ in self._bounds()):
-                raise self._refusal("windows")  # They were shuffled, so the cut is a random one.
+                raise self._refusal(self.cause)  # They were shuffled, so the cut is a random one.
         if len(rows) and not len(kept):
             raise ValueError(
                 f"all {len(rows)} windows of one part of this {self.operation} overlap those of "

@@ -22,7 +22,12 @@ from toys.node import Columns, Deferred, Node, Reader, derived
 from toys.node.reader import deferred_in
 from toys.ops.flow import also_on_streams
 from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
-from toys.ops.transforming import changes_first_column_only, is_image_and_label, mapped
+from toys.ops.transforming import (
+    changes_first_column_only,
+    check_takes_tensors,
+    is_image_and_label,
+    mapped,
+)
 from toys.sources import adapt
 from toys.vision.recipes import Recipes
 
@@ -106,6 +111,8 @@ def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) ->
 def _of_cells(cells: Node, function: Function) -> Node:
     if not (cells.decodes and function.is_torchvisions):
         return Map(cells, function, of_cells=True)
+    if not cells.may_draw:  # No code of the user's has changed what was decoded.
+        check_takes_tensors(function)
     # Right above its files, a resize decodes them alike in every batch.
     return cells.beneath(lambda leaf: Map(leaf, function, of_cells=True).replace(draw=(object(),)))
 
@@ -230,6 +237,8 @@ class Map(Node):
         try:
             result = fn(value)
         except Exception as error:
+            if self.function.is_torchvisions and isinstance(value, tuple | dict):
+                error.add_note("The transform got a whole row. For the image alone, pass column=.")
             self.function.fail(error, i)
         if self.of_cells:
             return list_as_array(result) if type(result) is list else result

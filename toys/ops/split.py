@@ -21,6 +21,7 @@ from toys.ops.codes import CHUNK_ROWS, Codes, dtype_for, first_rows, per_row, ta
 from toys.ops.leaks import Reuse, merged
 from toys.ops.mix import apportion
 from toys.ops.subset import taken
+from toys.ops.timeline import cut_by
 from toys.sources import adapt
 
 MOST_LARGE_GROUPS = 1000
@@ -36,16 +37,23 @@ def split(
     shuffle: bool = True,
     stratify: Any = None,
     groups: Any = None,
+    by: Any = None,
 ) -> tuple[Node, ...]:
     """Disjoint views that together hold every row.
 
-    ``sizes`` are fractions that add up to 1, or counts that add up to the length; one number alone
-    sizes the first of two parts. ``stratify`` gives each part the same mix of classes. ``groups``
-    keeps each group in one part, so the sizes are met as nearly as whole groups allow. Both take a
-    column, or one value per row.
-
     Copies of a row, as ``repeat`` or ``concat(ds, map(ds, fn))`` make them, stay in one part.
     Windows that overlap an earlier part are dropped, and a random split of them needs ``groups``.
+
+    :param ds: the dataset.
+    :param sizes: fractions that add up to 1, or counts that add up to the length. One number alone
+        sizes the first of two parts.
+    :param seed: decides the random order.
+    :param shuffle: whether the rows are dealt at random, or cut as they stand.
+    :param stratify: a column, or one value per row. Each part gets the same mix of its classes.
+    :param groups: likewise. Each group stays in one part, and the sizes are met as nearly as can
+        be.
+    :param by: likewise, such as a time. The rows are sorted by it and cut, with equal values in one
+        part. Nothing is random then.
 
     >>> train, test = toys.split(range(10), [0.8, 0.2])
     >>> len(train), len(test)
@@ -53,12 +61,15 @@ def split(
     """
     source = adapt(ds)
     counts = _counts(sizes, source.length)
+    shuffle = shuffle and by is None
     reuse = Reuse(source, "split", is_random=shuffle, has_groups=groups is not None)
     if stratify is not None or groups is not None:
         check_listable(source.length, "a split with stratify or groups")
     rng = generator_for("split", as_seed(seed)) if shuffle else None
     chosen: list[Any]
-    if source.length and (stratify is not None or groups is not None or reuse.copies is not None):
+    if by is not None:
+        chosen = [*cut_by(source, by, counts, reuse, stratify, groups)]
+    elif source.length and (stratify is not None or groups is not None or reuse.copies is not None):
         classes = None if stratify is None else narrowed(per_row(source, stratify, "stratify"))
         together = merged(
             None if groups is None else per_row(source, groups, "groups"), reuse.copies
@@ -74,8 +85,9 @@ def split(
         order = _order(source.length, rng)
         chosen = [order[a:b] for a, b in pairwise(offsets_of(counts).tolist())]
     for earlier, later in combinations(range(len(chosen)), 2) if reuse.spans and not rng else ():
-        chosen[later] = reuse.apart(chosen[later], chosen[earlier])
-    known = {"distinct": True, "sample": shuffle or stratify is not None}
+        chosen[later] = reuse.apart(chosen[later], chosen[earlier], by_time=by is not None)
+    # Distinct rows that are out of order would count as shuffled.
+    known = {"distinct": by is None, "sample": shuffle or stratify is not None}
     return tuple(taken(source, own, f"split[{k}]", **known) for k, own in enumerate(chosen))
 
 

@@ -52,7 +52,7 @@ class Subset(Node):
     def __init__(self, source: Node, selection: Selection, distinct: bool, sample: bool) -> None:
         super().__init__(len(selection), source.schema, source)
         self.source, self.selection, self.foreign = source, selection, source.foreign
-        self.distinct, self.sample = distinct, sample
+        self.distinct, self.sample = bool(distinct), bool(sample)
 
     def row(self, i: int) -> Any:
         selection = self.selection

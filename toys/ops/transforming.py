@@ -1,5 +1,6 @@
 """What ``map`` does with torchvision's transforms."""
 
+from itertools import takewhile
 from typing import Any
 
 from toys.blocks import Block, Dense, Table
@@ -21,6 +22,18 @@ def mapped(cells: Block, transform: Any, recipes: Recipes, fail: Fail) -> Block:
     if isinstance(cells, Pictures):
         transforms, cells = cells.recipe.transforms + transforms, cells.inputs
     return transformed(cells, recipes.of(transforms), fail)
+
+
+def check_takes_tensors(function: Function) -> None:
+    """The second version's ``ToTensor`` would leave the bytes of a tensor unscaled, in silence."""
+    for name in takewhile(bool, map(name_of, flattened(function.fn))):
+        if name == "ToPILImage":
+            return
+        if name == "ToTensor":
+            raise TypeError(
+                "toys.images gives tensors of bytes, which ToTensor does not convert. In its "
+                "place, use v2.ToDtype(torch.float32, scale=True)."
+            )
 
 
 def _leaves_scalars_alone(function: Function) -> bool:

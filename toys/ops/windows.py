@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,49 +14,116 @@ from toys.blocks.export import to_batch
 from toys.core.checks import at_least
 from toys.core.errors import BatchError
 from toys.core.hints import after_row_change, without_row_collator
+from toys.core.limits import check_listable
 from toys.core.origins import Origin, is_shuffled, within
 from toys.core.request import Request
-from toys.core.schema import Schema
-from toys.node import Columns, Deferred, InMemory, Node, Reader, derived
+from toys.core.schema import Schema, as_key, record
+from toys.core.selections import Index, as_index, narrowed, runs
+from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read
+from toys.ops.codes import Codes, per_row
+from toys.ops.subset import take
 from toys.sources import adapt
+from toys.sources.memmap import whole_map
 
 
-def windows(ds: Any, size: int, *, step: int = 1) -> Node:
-    """Every ``step``-th run of ``size`` consecutive rows. Each column gains an axis of ``size``.
+def windows(ds: Any, size: int, *, step: int = 1, ahead: int = 0, groups: Any = None) -> Node:
+    """Runs of consecutive rows. Each column gains an axis of ``size``.
 
-    >>> series = toys.columns(np.arange(5))
-    >>> list(toys.windows(series, 3, step=2))
-    [(array([0, 1, 2]),), (array([2, 3, 4]),)]
+    :param ds: the dataset, with each series in the order of time.
+    :param size: how many rows a window has.
+    :param step: how many rows after one window's start the next one starts.
+    :param ahead: appends a column ``future``, with so many next values of the last column.
+    :param groups: a column, or one value per row, that tells several series apart. No window holds
+        rows of two. Their rows may be interleaved.
+
+    >>> list(toys.windows(np.arange(6), 3, step=2, ahead=1))
+    [(array([0, 1, 2]), array([3])), (array([2, 3, 4]), array([5]))]
     """
     source, size, step = adapt(ds), at_least(1, size, "size"), at_least(1, step, "step")
+    span = size + at_least(0, ahead, "ahead")
     origin = source.origin()
-    if size > 1 and (any(each.get("sample") for each in within(origin)) or is_shuffled(origin)):
+    if span > 1 and (any(each.get("sample") for each in within(origin)) or is_shuffled(origin)):
         raise ValueError(
             "a shuffle, a mix, a random split or a fold reordered these rows or left gaps in them, "
             "so their windows would not be consecutive. Make the windows first, and shuffle or mix "
             "those. Split in order, with shuffle=False or TimeSeriesSplit, and make the windows of "
             "each part. To choose the rows yourself, use toys.subset."
         )
-    node: Node = Windows(source, size, step, of_rows=True)
-    if source.schema.known:
-        every = range(source.schema.width)
-        columns = [Windows(source.column(j), size, step) for j in every]
-        node = Columns(source.schema.pick(every), columns, node.length)
+    if groups is None:
+        node = _windows(source, None, size, span, step)
+    else:
+        if ahead and isinstance(groups, str | Integral) and _is_last(source.describe(), groups):
+            raise ValueError(
+                "ahead= continues the last column, which only tells the series apart. Put the "
+                "values last with toys.select."
+            )
+        check_listable(source.length, "windows with groups")
+        order, starts = _series(per_row(source, groups, "groups"), span, step)
+        node = take(_windows(source, order, size, span, 1), starts)
     hints = without_row_collator(after_row_change(source.hints, "windows"), "windows")
     return derived(f"windows({size}, step={step})", node, hints, source)
 
 
-class Windows(Node):
-    """Value ``i`` stacks ``size`` cells from cell ``i * step`` on, or each column of such rows."""
+def _is_last(schema: Schema, column: Any) -> bool:
+    return schema.position(as_key(column)) == schema.width - 1
 
-    def __init__(self, source: Node, size: int, step: int, *, of_rows: bool = False) -> None:
-        shape = None if of_rows or source.schema.shape is None else (size, *source.schema.shape)
+
+def _series(codes: Codes, span: int, step: int) -> tuple[Index | None, Index]:
+    """The order that makes each series one run, if they are not yet, and where windows start."""
+    ends = np.append(np.flatnonzero(codes[1:] != codes[:-1]) + 1, len(codes))
+    order = None
+    if len(ends) > codes.max(initial=0) + 1:
+        order, ends = narrowed(codes).argsort(kind="stable"), np.bincount(codes).cumsum()
+    firsts = np.append(0, ends[:-1])
+    counts = ((ends - firsts - span) // step + 1).clip(0)
+    return order, runs(firsts, counts, step)
+
+
+def _windows(source: Node, order: Index | None, size: int, span: int, step: int) -> Node:
+    if not source.schema.known:
+        rows = source if order is None else take(source, order)
+        return Windows(rows, span, step, range(span), past=size)
+    cells = [_in_order(source.column(j), order) for j in range(source.schema.width)]
+    columns = [Windows(each, span, step, range(size)) for each in cells]
+    if span > size:
+        columns.append(Windows(cells[-1], span, step, range(size, span)))
+    length = len(range(0, source.length - span + 1, step))
+    return Columns(_with_future(source.schema, span > size), columns, length)
+
+
+def _in_order(cells: Node, order: Index | None) -> Node:
+    """Numbers in memory are copied into that order, where a window is read many times faster."""
+    if order is None:
+        return cells
+    node, blocks = (
+        take(cells, order),
+        [each.in_memory() for each in cells.walk() if not each.children],
+    )
+    is_numbers = all(type(block) is Dense and whole_map(block.data) is None for block in blocks)
+    if cells.runs_code or cells.schema.shape is None or not is_numbers:
+        return node
+    return InMemory(read(node)).replace(schema=node.schema).rooted(node.origin())
+
+
+def _with_future(schema: Schema, has_future: bool) -> Schema:
+    future = ("future" if schema.named else None,) * has_future
+    return record(schema.names + future, mapping=schema.container is dict)
+
+
+class Windows(Node):
+    """Value ``i`` stacks this ``part`` of the ``span`` cells from cell ``i * step`` on.
+
+    With ``past``, the source has rows. Each column stacks so many, and the last then the others.
+    """
+
+    def __init__(self, source: Node, span: int, step: int, part: range, past: int = 0) -> None:
+        shape = None if past or source.schema.shape is None else (len(part), *source.schema.shape)
         schema = Schema(shape=shape, meaning=source.schema.meaning._replace(dtype=None))
-        super().__init__(len(range(0, source.length - size + 1, step)), schema, source)
-        self.source, self.size, self.step, self.of_rows = source, size, step, of_rows
+        super().__init__(len(range(0, source.length - span + 1, step)), schema, source)
+        self.source, self.span, self.step, self.part, self.past = source, span, step, part, past
 
     def origin(self) -> Origin:
-        known = {"size": self.size, "step": self.step}
+        known = {"size": self.span, "step": self.step}
         return {"type": "windows", **known, "parts": [self.source.origin()]}
 
     @cached_property
@@ -64,25 +132,25 @@ class Windows(Node):
         block = self.source.in_memory()
         if not (isinstance(block, Dense) and self.schema.shape and self.length):
             return None
-        if not isinstance(block.data, np.ndarray):
-            return block.like(block.data.unfold(0, self.size, self.step).movedim(-1, 1))
-        runs = sliding_window_view(block.data, self.size, axis=0)[:: self.step]
-        return block.like(np.moveaxis(runs, -1, 1))
+        data, size = block.data[self.part.start :], len(self.part)
+        if not isinstance(data, np.ndarray):
+            return block.like(data.unfold(0, size, self.step).movedim(-1, 1))
+        return block.like(np.moveaxis(sliding_window_view(data, size, axis=0)[:: self.step], -1, 1))
 
     def row(self, i: int) -> Any:
         if self._strided:
             return self._strided.take(np.array([i])).value(0)  # A copy, since windows overlap.
         start = i * self.step
-        return self._stacked([self.source.row(start + k) for k in range(self.size)], start)
+        return self._stacked([self.source.row(start + k) for k in self.part], start)
 
     def reader(self) -> Reader:
         if self._strided:
             return InMemory(self._strided).reader()
-        gather, size, shape = self.source.reader().gather, self.size, self.schema.shape
+        gather, size, shape = self.source.reader().gather, len(self.part), self.schema.shape
 
         def stacked(request: Request) -> Block:
             starts = request.rows * self.step
-            rows = (starts[:, None] + np.arange(size)).reshape(-1)
+            rows = (starts[:, None] + as_index(self.part)).reshape(-1)
             block = gather(request.part(rows, np.arange(len(rows)) // size))
             if shape and isinstance(block, Dense) and block.schema.known:
                 return block.like(block.data.reshape(len(starts), *shape))
@@ -93,10 +161,13 @@ class Windows(Node):
         return Reader(stacked)
 
     def _stacked(self, values: Sequence[Any], start: int) -> Any:
-        if not self.of_rows:
+        if not self.past:
             return to_batch(Objects(values, self.source.schema.loose))
         try:
             table = table_of(Objects(values), self.source)
         except BatchError as error:
-            raise error.among(range(start, start + self.size)) from None
-        return table.schema.pick(range(table.schema.width)).pack_named(map(to_batch, table.parts))
+            raise error.among(range(start, start + self.span)) from None
+        cells = [to_batch(part.take(np.arange(self.past))) for part in table.parts]
+        if self.span > self.past:
+            cells.append(to_batch(table.parts[-1].take(np.arange(self.past, self.span))))
+        return _with_future(table.schema, self.span > self.past).pack_named(cells)

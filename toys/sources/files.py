@@ -63,6 +63,7 @@ def listing(root: str | os.PathLike[str], pattern: str, extensions: Set[str] | N
         raise FileNotFoundError(
             f"no {'image' if extensions else 'file'} under {folder} matches {pattern!r}. "
             + (f"Make it fit whole paths such as {abridged(near)}." if near else "It holds none.")
+            + " For all of them, with no label, pass '**/*'." * bool(near and extensions)
         )
     prefix = os.path.join(folder, "")
     columns = [[prefix + path for _, path in pairs]]

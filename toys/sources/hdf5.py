@@ -147,10 +147,11 @@ class Handle:
 
     def __getstate__(self) -> dict[str, Any]:
         if self.path is None:
-            return vars(self) | {"dataset": None, "whole": self.read(np.arange(self.shape[0]))}
+            whole = self.read(np.arange(self.shape[0]))
+            return vars(self) | {"dataset": None, "pid": None, "whole": whole}
         if self.dataset and self.dataset.file.mode != "r":
             self.dataset.file.flush()
-        return vars(self) | {"dataset": None, "whole": None}
+        return vars(self) | {"dataset": None, "whole": None, "pid": None}
 
     def open(self) -> Any:
         if self.path is not None and (self.pid != os.getpid() or not self.dataset):

@@ -15,7 +15,7 @@ MOST_SEARCHED = 1000
 
 @dataclass
 class Chance:
-    """Runs the user's code for ``cache`` or ``save``, in any process."""
+    """Runs the user's code for ``cache``, ``save`` or ``flat_map``, in any process."""
 
     operation: str
     seed: int | None
@@ -23,10 +23,10 @@ class Chance:
     """The functions and datasets that may hold generators, or None if nothing can draw."""
 
     @classmethod
-    def of(cls, rows: Node | Flow | None, operation: str, seed: Any) -> "Chance":
+    def of(cls, rows: Node | Flow | None, operation: str, seed: Any, *more: Any) -> "Chance":
         code: list[Any] | None = []
         if isinstance(rows, Node):
-            code = [node.code for node in rows.walk() if node.code is not None] or None
+            code = [*more, *(node.code for node in rows.walk() if node.code is not None)] or None
         chance = cls(operation, None if seed is None else as_seed(seed), code)
         if rows and rows.augmented and seed is None:
             raise chance._refusal("an augment view")

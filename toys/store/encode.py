@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from toys.blocks import Block, Dense, Ragged, Sparse, Table, Text, Zipped, block_of, table_of
 from toys.blocks.dense import Subclassed, numpy_alias
-from toys.core.schema import Meaning, Schema, schema_of
+from toys.core.schema import Meaning, Schema, is_tv_tensor, schema_of
 from toys.core.shapes import is_image
 from toys.ops.zip import DictOfParts, TupleOfParts
 from toys.store.codecs import CODECS, codec_for, has_plain_zone
@@ -199,7 +199,7 @@ def _of_kind(values: Sequence[Any], rows: bool) -> Piece | None:
 
 
 def _is_tv_tensor(kind: type) -> bool:
-    return kind.__module__.startswith("torchvision.tv_tensors.") and kind.__name__ in TV_TENSORS
+    return is_tv_tensor(kind) and kind.__name__ in TV_TENSORS
 
 
 def _metadata(tensor: torch.Tensor) -> dict[str, Any]:

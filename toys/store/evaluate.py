@@ -47,8 +47,14 @@ class Evaluation:
     folder: Path | None = None
     """Where workers leave the rows of a stream's shards, or None for the temporary folder."""
 
-    def write_dataset(self, writer: Writer, node: Node) -> None:
-        job, size = partial(self._of_span, node), 1
+    def write(self, writer: Writer, rows: Node | Flow) -> None:
+        if isinstance(rows, Flow):
+            self._write_stream(writer, rows)
+        else:
+            self._write_dataset(writer, rows)
+
+    def _write_dataset(self, writer: Writer, node: Node) -> None:
+        job, size = partial(self.of_span, node), 1
         most = MOST_COMPUTED_ROWS if node.runs_code else 2**20
 
         def spans() -> Iterator[range]:
@@ -72,7 +78,7 @@ class Evaluation:
                         if not is_whole:  # The spans that follow it begin too late.
                             break
 
-    def _of_span(self, node: Node, rows: range) -> tuple[Piece, float, bool]:
+    def of_span(self, node: Node, rows: range) -> tuple[Piece, float, bool]:
         began = time.perf_counter()
         if self.chance.seed is None:
             piece = self.chance.run(None, _first_piece, node, rows, None)
@@ -82,7 +88,7 @@ class Evaluation:
             self.check(piece, rows.start)
         return piece, time.perf_counter() - began, piece.length == len(rows)
 
-    def write_stream(self, writer: Writer, flow: Flow) -> None:
+    def _write_stream(self, writer: Writer, flow: Flow) -> None:
         with (
             progress(self.chance.operation, None) as advance,
             closing(self._pieces(flow)) as pieces,
@@ -98,7 +104,7 @@ class Evaluation:
         shards = range(flow.count_pieces(Cursor()))
         if not self.workers:
             for number in shards:
-                yield from self._of_shard(flow, number)
+                yield from self.of_shard(flow, number)
             return
         with TemporaryDirectory(prefix="toys-", dir=self.folder) as folder:
             job, spans = partial(self._spill, flow, folder), (shards[k : k + 1] for k in shards)
@@ -112,11 +118,11 @@ class Evaluation:
     def _spill(self, flow: Flow, folder: str, shards: range) -> Path:
         path = Path(folder, f"{shards.start}")
         with open(path, "wb") as file:
-            for piece in self._of_shard(flow, shards.start):
+            for piece in self.of_shard(flow, shards.start):
                 pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
         return path
 
-    def _of_shard(self, flow: Flow, number: int) -> Iterator[Piece]:
+    def of_shard(self, flow: Flow, number: int) -> Iterator[Piece]:
         pieces = _pieces_of(flow, Cursor(piece=number))
         for turn in count():
             if (piece := self.chance.run((number, turn), next, pieces, None)) is None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toys.core.computed import RULES
-from toys.core.hints import normalised
+from toys.core.hints import from_json
 from toys.core.lineage import Lineage
 from toys.core.origins import Origin, rebuilt, source
 from toys.node import Node
@@ -49,7 +49,7 @@ def load(path: str | os.PathLike[str]) -> Node:
         data = store / manifest["data"]
         node = _open(data, manifest["rows"], (), _origin(data, manifest))
         lineage = Lineage(f"load({store.name!r})", node.length)
-        return node.replace(hints=normalised(manifest["hints"]), lineage=lineage)
+        return node.replace(hints=from_json(manifest["hints"]), lineage=lineage)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         if read_manifest(store) != manifest:  # It was replaced just now.
             return load(store)

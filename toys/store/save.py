@@ -5,6 +5,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 
 from toys.core.checks import at_least
-from toys.core.hints import Hints, hints_of, normalised
+from toys.core.hints import Hints, from_json, hints_of
 from toys.core.limits import check_manifest
 from toys.core.origins import Origin, rebuilt, source, to_keep
 from toys.core.protocol import Dataset
@@ -63,17 +64,23 @@ def save(
         )
     hints = _plain_hints(hints_of(rows) if node is None else node.hints)
 
+    write_store(
+        node or flow or rows, store, Evaluation(chance, workers), {"hints": hints}, overwrite
+    )
+
+
+def write_store(
+    rows: Any, store: Path, evaluation: Evaluation, fields: dict[str, Any], overwrite: bool
+) -> None:
+    """Write a node, a flow or an iterable. The manifest also gets these ``fields``."""
     with drafted(store, overwrite=overwrite) as folder:
         numbers = count()
         writer = Writer(lambda: _File(folder / f"{next(numbers)}.npy"))
-        evaluation = Evaluation(chance, workers, check_storable, folder)
-        if node:
-            evaluation.write_dataset(writer, node)
-        elif flow:
-            evaluation.write_stream(writer, flow)
+        if isinstance(rows, Node | Flow):
+            replace(evaluation, check=check_storable, folder=folder).write(writer, rows)
         else:
             write_iterable(writer, rows, "save", check_storable)
-        if not (node or writer.length) and store.exists():
+        if not (isinstance(rows, Node) or writer.length) and store.exists():
             raise ValueError(
                 f"no rows came, so {store} is kept as it was. A generator can only be read "
                 "once: make it again. To empty the store, save an empty list."
@@ -82,8 +89,8 @@ def save(
             "format": FORMAT,
             "version": VERSION,
             "data": folder.name,
-            "hints": hints,
-            "origin": rebuilt(_origin(node, flow, writer.length), partial(_with_files, writer)),
+            **fields,
+            "origin": rebuilt(_origin(rows, writer.length), partial(_with_files, writer)),
             "rows": _without_classes(writer.finish()),
         }
         text = json.dumps(manifest, indent=1, default=repr) + "\n"
@@ -101,10 +108,10 @@ def _as_node(rows: Any) -> Node | None:
     return node
 
 
-def _origin(node: Node | None, flow: Flow | None, length: int) -> Origin:
-    if node:
-        return to_keep(node.origin(), length)
-    return flow.origin(length) if flow else source(length)
+def _origin(rows: Any, length: int) -> Origin:
+    if isinstance(rows, Node):
+        return to_keep(rows.origin(), length)
+    return rows.origin(length) if isinstance(rows, Flow) else source(length)
 
 
 def _with_files(writer: Writer, origin: Origin) -> Origin:
@@ -127,7 +134,7 @@ def _plain_hints(hints: Hints) -> dict[str, Any]:
     for name, value in hints.items():
         try:
             restored = json.loads(json.dumps(value, allow_nan=False, default=operator.index))
-            is_plain = normalised({name: restored})[name] == value
+            is_plain = from_json({name: restored})[name] == value
         except (TypeError, ValueError):
             is_plain = False
         if is_plain:

@@ -1,13 +1,13 @@
 """Transforms that need no fitting."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from toys.blocks import Block, Dense, Ragged
-from toys.core.checks import at_least
+from toys.core.checks import at_least, one_of
 from toys.core.pickling import exported_by
 from toys.transforms.base import Transform
 
@@ -15,30 +15,39 @@ from toys.transforms.base import Transform
 @exported_by("toys.transforms")
 @dataclass(frozen=True)
 class Clip(Transform):
-    """Keeps the first ``n`` items of a sequence.
+    """Keeps at most ``n`` items of a sequence.
+
+    :param n: how many.
+    :param keep: ``"start"`` for the first ones, or ``"end"`` for the last.
 
     >>> toys.transforms.Clip(2)(["a", "fine", "film"])
     ['a', 'fine']
     """
 
     n: int
+    _: KW_ONLY
+    keep: Literal["start", "end"] = "start"
 
     def __post_init__(self) -> None:
         vars(self)["n"] = at_least(0, self.n, "n")
+        one_of(("start", "end"), self.keep, "keep")
+
+    @property
+    def _kept(self) -> slice:
+        return slice(-self.n, None) if self.n and self.keep == "end" else slice(self.n)
 
     def on_cell(self, cell: Any) -> Any:
         if getattr(cell, "ndim", None) == 0 or not hasattr(cell, "__getitem__"):
             raise TypeError(f"Clip needs a sequence, not {cell!r}. Choose another column.")
-        return cell[: self.n]
+        return cell[self._kept]
 
     def on_block(self, block: Block) -> Block | None:
         block = block.as_arrays()
-        if isinstance(block, Ragged):  # A cell's first items are the start of its values.
-            shapes = block.shapes.copy()
-            np.minimum(shapes[:, 0], self.n, out=shapes[:, 0])
-            return Ragged(block.values, block.starts, shapes, block.cells)
+        if isinstance(block, Ragged):
+            sizes = np.minimum(block.shapes[:, 0], self.n)
+            return block.part(block.shapes[:, 0] - sizes if self.keep == "end" else 0, sizes)
         if isinstance(block, Dense) and block.data.ndim > 1:
-            return block.like(block.data[:, : self.n])
+            return block.like(block.data[:, self._kept])
         return None
 
 

@@ -89,7 +89,7 @@ class Photo:
                 "has more. If you trust the file, raise PIL.Image.MAX_IMAGE_PIXELS."
             ) from None
         except Exception as error:
-            fix = "To go on without such files, pass skip_errors= to toys.batches."
+            fix = "toys.batches goes on without such files under skip_errors=, and lists them."
             if self.path.lower().endswith((".heic", ".heif")):
                 fix = "For HEIC, install pillow-heif and call its register_heif_opener()."
             reraise(error, f"while decoding {self.path}. {fix}")
@@ -169,10 +169,11 @@ class Opened:
 def _as_rgb(image: Any) -> Any:
     if image.mode[0] in "IF":  # Pillow would clip these to 255.
         values, greatest = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= greatest:
+        has_32_bits = image.mode == "I" and image.format not in ("PNG", "PPM")
+        if has_32_bits or not 0 <= values.min() <= values.max() <= greatest:
             raise ValueError(
-                f"its values run from {values.min()} to {values.max()}, and so have no one meaning "
-                "as colours. Read such files yourself, with toys.files and toys.map."
+                f"its {values.dtype} values, from {values.min()} to {values.max()}, have no one "
+                "meaning as colours. Read such files yourself, with toys.files and toys.map."
             )
         levels = (values * 255).round() if image.mode == "F" else values >> 8
         image = library().fromarray(levels.astype(np.uint8))
