@@ -148,7 +148,7 @@ _ROW_TYPES = {
 
 
 @source(
-    weight=24,
+    weight=34,
     kinds=st.tuples(*[st.sampled_from(["list", "tensor"])] * 3),
     row_type=st.sampled_from(list(_ROW_TYPES)),
     container=st.sampled_from([Foreign, Foreign, list]),

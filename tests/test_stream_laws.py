@@ -24,7 +24,6 @@ ROW_BY_ROW = [
     expressions.map_batched,
     expressions.map_column,
     expressions.map_rows,
-    expressions.packed_end_to_end,
     expressions.select,
 ]
 

@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 
 import toys
 from tests.support import Foreign, assert_identical, load, plain, seed_all, sources, told
+from toys.blocks.strings import Strings
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_names_survive_a_column_map():
         (toys.columns(np.ones(4), torch.ones(4, 2)), (np.ones(3), torch.ones(3, 2))),
         (toys.columns(x=[1] * 4), {"x": np.ones(3, int)}),
         (Foreign([(torch.ones(2), 1.0)] * 4), (torch.ones(3, 2), np.ones(3))),
-        (["a"] * 4, np.array(["a"] * 3, object)),
+        (["a"] * 4, Strings(["a"] * 3)),
     ],
 )
 def test_a_batched_function_runs_once_a_batch(source, got):
