@@ -8,6 +8,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import toys
+from tests.servers import ENVIRONMENT
 
 _SHARED = {
     "deadline": None,
@@ -23,6 +24,12 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(np=np, torch=torch, toys=toys)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_disk_cache_and_no_cloud(tmp_path_factory):
+    os.environ["TOYS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.update(ENVIRONMENT)
 
 
 def pytest_configure():

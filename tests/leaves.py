@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse
 import torch
 from hypothesis import strategies as st
@@ -148,7 +149,7 @@ _ROW_TYPES = {
 
 
 @source(
-    weight=34,
+    weight=38,
     kinds=st.tuples(*[st.sampled_from(["list", "tensor"])] * 3),
     row_type=st.sampled_from(list(_ROW_TYPES)),
     container=st.sampled_from([Foreign, Foreign, list]),
@@ -202,6 +203,33 @@ def _arrow_lists(draw, table):
     last = np.array(numbers.cells, numbers.dtype)
     rows = [labelled(table.names, row) for row in zip(lists.cells, last, strict=True)]
     return toys.concat(pa.table([sliced, last], table.names)), rows, ""
+
+
+@source(shapes(max_dims=0, variable=False), PLAIN, weight=2, rows=st.integers(1, 3))
+def _parquet(draw, table, rows):
+    arrays = _arrays(table)
+    pq.write_table(
+        _arrow_table(dict(zip(table.names, arrays, strict=True))), path := new_file(), rows
+    )
+    columns = [array.tolist() if array.dtype.kind == "U" else array for array in arrays]
+    expected = [dict(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
+    return toys.parquet(path), expected, rows
+
+
+@source(ONE_ARRAY, text=False)
+def _sliced(draw, table):
+    [array] = _arrays(table)
+    return toys.concat(Sliced(array)), list(array), ""
+
+
+class Sliced:
+    """It has no length, as zarr's arrays have none."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __getitem__(self, rows):
+        return self.array[rows]
 
 
 @source(FIXED, text=False)

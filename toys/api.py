@@ -30,6 +30,8 @@ from toys.ops.flow import Flow
 from toys.sources import needs_view, recognise
 from toys.sources.files import files as files_under
 from toys.sources.images import images as images_under
+from toys.sources.parquet import parquet as parquet_at
+from toys.sources.tar import tar as tar_at
 from toys.store.cache import cache as cached
 from toys.store.flat_map import flat_map as flat_mapped
 from toys.store.load import load as loaded
@@ -87,6 +89,7 @@ stream = public(toys.ops.stream.stream)
 subset = public(toys.ops.slicing.subset)
 windows = public(toys.ops.windows.windows)
 zip = public(toys.ops.zip.zip)
+parquet, tar = public(parquet_at), public(tar_at)
 images, flat_map = public(images_under), public(flat_mapped)
 cache, files, load = public(cached), public(files_under), public(loaded)
 

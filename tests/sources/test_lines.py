@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import toys
 from tests.support import DATA, needs_data, told
+from toys.disks import files, maps
 from toys.sources import lines as module
 
 
@@ -145,7 +146,7 @@ def test_bad_arguments(tmp_path):
         (tmp_path, IsADirectoryError, "toys.files"),
         (tmp_path / "absent", FileNotFoundError, "absent"),
         ([], ValueError, "at least one path"),
-        ([3], TypeError, "needs paths"),
+        ([3], TypeError, "path is needed"),
         (tmp_path.glob("*"), TypeError, r"sorted\(paths\)"),
     ):
         with pytest.raises(error, match=message):
@@ -203,21 +204,21 @@ def many(tmp_path, monkeypatch):
 
 def test_a_shuffled_epoch_opens_each_file_once_and_keeps_none_open(many, monkeypatch):
     ds, opened = toys.lines(many), []
-    monkeypatch.setattr(module, "open", lambda *a: opened.append(a) or open(*a), raising=False)
+    monkeypatch.setattr(files, "open", lambda *a: opened.append(a) or open(*a), raising=False)
     gc.collect()
-    descriptors, maps = len(os.listdir("/dev/fd")), len(module._MAPS)
+    descriptors, count = len(os.listdir("/dev/fd")), len(maps._MAPS)
     lines = [line for batch in toys.batches(ds, 64, shuffle=True) for line in batch]
     assert sorted(map(int, lines)) == list(range(3000)) and len(opened) == 300
     assert len(os.listdir("/dev/fd")) <= descriptors
     del ds
     gc.collect()
-    assert len(module._MAPS) == maps
+    assert len(maps._MAPS) == count
 
 
 @pytest.mark.parametrize("most_maps", [0, 100, 10_000])
 @pytest.mark.parametrize("content", [b"", b"x\n" * 5000])
 def test_one_of_many_files_must_not_change(many, monkeypatch, most_maps, content):
-    monkeypatch.setattr(module, "MOST_MAPS", most_maps)
+    monkeypatch.setattr(maps, "MOST_MAPS", most_maps)
     ds = toys.lines(many)
     assert list(map(int, read(ds))) == list(range(3000))
     many[-1].write_bytes(content)

@@ -29,6 +29,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 import toys
 from tests.support import Failing, Foreign, assert_identical, told
+from toys.store.checksums import of_manifest
 
 ROOT = Path(__file__).parents[2]
 FIXTURE = ROOT / "tests" / "fixtures" / "store-v1"
@@ -56,6 +57,7 @@ def arrays_in(store):
 def edit(store, change):
     manifest = json.loads((store / "manifest.json").read_text())
     change(manifest)
+    manifest["checksum"] = of_manifest(manifest)  # As in a store that was made to do harm.
     (store / "manifest.json").write_text(json.dumps(manifest))
 
 
@@ -92,6 +94,19 @@ def test_a_version_1_store_still_opens():
     assert_identical(list(expected), list(ds))
     assert toys.names(ds) == toys.names(expected)
     assert ds.hints == {"batch_size": 2, "bucket": "ragged"}
+
+
+def test_a_version_2_store_still_opens():
+    ds, expected = toys.load(FIXTURE.with_name("store-v2")), version_2_dataset()
+    assert_identical(list(expected), list(ds))
+    assert toys.names(ds) == toys.names(expected) and ds.hints == expected.hints
+    train, test = toys.split(ds, 0.5)  # It knows which rows are copies.
+    assert sorted(map(len, [train, test])) == [2, 3]
+    assert not {repr(row) for row in train} & {repr(row) for row in test}
+
+
+def version_2_dataset():
+    return version_1_dataset()[[2, 0, 1, 0, 2]]
 
 
 def test_numpy_alone_reads_the_files(path):
@@ -532,12 +547,10 @@ def test_a_function_may_fill_one_buffer_again_and_again(tmp_path):
         assert [row["x"][0] for row in kept] == list(range(50))
 
 
-def test_a_home_folder_is_found_and_a_url_refused(tmp_path, monkeypatch):
+def test_a_home_folder_is_found(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     toys.save([1], "~/store")
     assert list(toys.load(tmp_path / "store")) == list(toys.load("~/store")) == [1]
-    with pytest.raises(ValueError, match="is a URL"):
-        toys.save([1], "s3://bucket/store")
 
 
 def test_a_used_generator_does_not_empty_a_store(tmp_path):

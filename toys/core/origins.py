@@ -39,6 +39,12 @@ def source_known_by(facts: Any, length: int) -> Origin:
     return source(length, _digest(facts))
 
 
+def end_to_end_known_by(files: Sequence[tuple[Any, int]]) -> Origin:
+    """The origin of the rows of files, from the facts and the length of each."""
+    parts = [source_known_by(*each) for each in files if each[1]] or [source(0)]
+    return {"type": "concat", "parts": parts} if parts[1:] else parts[0]
+
+
 def _digest(facts: Any) -> str:
     return hashlib.blake2b(ascii(facts).encode(), digest_size=16).hexdigest()
 

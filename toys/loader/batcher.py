@@ -10,6 +10,7 @@ import numpy as np
 from torch.utils.data import BatchSampler, Sampler
 
 from toys.core.cursor import Cursor, Shard
+from toys.core.randomness import draw_seed
 from toys.core.selections import Selection, as_index, lookup, offsets_of, runs
 from toys.loader import frameworks
 from toys.loader.cuts import Cuts, count_steps
@@ -19,6 +20,8 @@ from toys.loader.ranks import current
 from toys.loader.reading import Keyed
 from toys.loader.states import cursor_in, leg_in, state_of
 from toys.loader.stock_order import stock_order
+from toys.loader.stretches import Ahead, window_rows
+from toys.sources import adapt
 
 CHUNK_ROWS = 2**13
 """About how many rows of an order are worked out at a time."""
@@ -58,7 +61,7 @@ class Batcher(Sampler[list[int]]):
     def injected(self) -> Any:
         """A framework's sampler, where only its ranks and epoch can be used, and not its order."""
         order = self.order
-        is_plain = order.seed is order.sampler is order.max_tokens is None
+        is_plain = order.seed is order.sampler is order.max_tokens is None and not order.chunking
         return None if is_plain else frameworks.injected(self.sampler, order.sampler)
 
     @property
@@ -75,6 +78,9 @@ class Batcher(Sampler[list[int]]):
         """An epoch's batches, as arrays of row numbers, perhaps with their keys."""
         if injected := self.injected:
             yield from self.jobs_from(Cursor(injected.seed, injected.epoch, shard=self.shard))[0]
+        elif self.order.chunking:
+            generator = getattr(self.sampler, "generator", None)
+            yield from self.jobs_from(Cursor(draw_seed(generator), shard=self.shard))[0]
         else:
             # For torch's own samplers, one batch of everything lists no Python integers.
             whole = stock_order(
@@ -89,7 +95,7 @@ class Batcher(Sampler[list[int]]):
     def jobs_from(self, cursor: Cursor) -> tuple[Iterator[Any], int]:
         """This rank's batches from the cursor on, and how many they are."""
         rows, cuts = self.order.remaining(cursor)
-        batches = range(cursor.shard.rank, len(cuts), cursor.shard.world)[cursor.step :]
+        batches = self.order.of_rank(cuts, cursor.shard)[cursor.step :]
         return self._jobs(rows, cuts, batches, cursor), len(batches)
 
     def _jobs(self, rows: Selection, cuts: Cuts, batches: range, cursor: Cursor) -> Iterator[Any]:
@@ -97,6 +103,8 @@ class Batcher(Sampler[list[int]]):
             numbers = as_index(batches[first : first + count])
             starts = places = cuts.starts(numbers)
             ends, listed = cuts.starts(numbers + 1), rows
+            if ahead:
+                ahead.reach(starts.item(0))
             if not isinstance(rows, np.ndarray):
                 listed, offsets = (
                     lookup(rows, runs(starts, ends - starts)),
@@ -111,7 +119,11 @@ class Batcher(Sampler[list[int]]):
             key, seeds = (cursor.seed, cursor.epoch), self.order.seeds_code
             return (Keyed(a, (*key, b), seeds) for a, b in zip(jobs, places.tolist(), strict=True))
 
-        count = max(CHUNK_ROWS * len(cuts) // max(cuts.rows, 1), 1)
+        most, ahead = CHUNK_ROWS, None
+        if (chunking := self.order.chunking) and batches:
+            most = min(most, window_rows(chunking) // 4)
+            ahead = Ahead(adapt(self.order.dataset), chunking, rows, int(cuts.starts(batches.stop)))
+        count = max(most * len(cuts) // max(cuts.rows, 1), 1)
         return chain.from_iterable(map(chunk, range(0, len(batches), count)))
 
     def __len__(self) -> int:
@@ -121,12 +133,12 @@ class Batcher(Sampler[list[int]]):
 
     def _budgeted_count(self) -> tuple[int, int]:
         order = self.order
-        if order.sampler is None and order.batch_sampler is None:
+        if order.sampler is order.batch_sampler is None and not (order.chunking and order.shuffle):
             return self._count_of_any_order
         if order.seed is None and not self.injected:
-            raise TypeError("with max_tokens and a sampler, only a loader with seed= has a length.")
+            raise TypeError("with max_tokens, the length of this loader depends on a seed=.")
         seed = self.injected.seed if order.seed is None else order.seed
-        _, cuts = order.seeded(order.bookmark.upcoming._replace(seed=seed))
+        _, cuts = order.seeded(order.bookmark.upcoming._replace(seed=seed), self.shard.world)
         return len(cuts), cuts.rows
 
     @cached_property

@@ -25,6 +25,7 @@ from toys.loader.ranks import as_shard
 from toys.loader.stream_loader import SeededStreamLoader, StreamLoader
 from toys.loader.streaming import StreamFeed
 from toys.node import Node
+from toys.node.base import oversized
 from toys.ops.flow import flow_of
 from toys.ops.function import check_function
 from toys.samplers import ClassSampler, LengthSampler
@@ -44,7 +45,10 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
     _check_source(ds, node, arguments)
 
     is_seeded = "seed" in arguments
-    if not arguments.keys().isdisjoint((*OPTIONS, *DRAWS)):
+    is_shuffled = arguments.get("shuffle") and arguments.get("batch_size", 1) is not None
+    if not arguments.keys().isdisjoint((*OPTIONS, *DRAWS)) or (
+        node and is_shuffled and oversized(node)
+    ):
         arguments = with_batcher(ds, node, arguments)
     collate_fn = _collate_fn(ds, flow.head() if flow else node, arguments)
     if "transform" in arguments:

@@ -19,6 +19,7 @@ from toys.loader.reading import may_draw
 from toys.loader.reseeding import check_seedable
 from toys.loader.weights import Weighted
 from toys.node import Node
+from toys.node.base import oversized
 from toys.ops.subset import take
 from toys.samplers import ClassSampler, TokenBudgetSampler
 from toys.samplers.epochs import EpochSampler
@@ -74,7 +75,9 @@ def with_batcher(dataset: Any, node: Node | None, arguments: dict[str, Any]) -> 
         node, rest.get("transform") or rest.get("collate_fn")
     )
     is_keyed = seeds_code or (seed is not None and node is not None and node.takes_generators)
-    order = Order(dataset, *given, Bookmark(seed), is_keyed, seeds_code)
+    is_free = batch_sampler is None and (sampler is None or bool(draws))
+    chunking = oversized(node) if node and is_free else None
+    order = Order(dataset, *given, Bookmark(seed), is_keyed, seeds_code, chunking)
     if seed is not None and not isinstance(sampler, DistributedSampler):
         sampler = SeededSampler(order)
     elif sampler is None:

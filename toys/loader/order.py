@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from toys.core.chunking import Chunking
 from toys.core.cursor import Cursor, Leg, Shard
 from toys.core.limits import MOST_LISTED_ROWS, MOST_SEEDED_ROWS
 from toys.core.randomness import generator_for
@@ -17,6 +18,7 @@ from toys.loader.cuts import Cuts
 from toys.loader.passes import Bookmark
 from toys.loader.reading import as_positions
 from toys.loader.reseeding import run_seeded
+from toys.loader.stretches import shares_of, undelivered, window_rows
 from toys.loader.weights import Weighted
 from toys.samplers import ClassSampler
 from toys.samplers.epochs import EpochSampler
@@ -43,6 +45,8 @@ class Order:
     """Whether rows must carry their places, from which their random numbers come."""
     seeds_code: bool
     """Whether the global generators are seeded for each batch."""
+    chunking: Chunking | None = None
+    """Of data that is too large to hold, in which each rank then has a stretch of its own."""
 
     @property
     def seed(self) -> int | None:
@@ -61,17 +65,20 @@ class Order:
         return Leg(world, self.batch_size, self.max_tokens)
 
     def remaining(self, cursor: Cursor) -> Arrangement:
-        """The batches of the cursor's own leg, in which the ranks take turns.
+        """The batches of the cursor's own leg.
 
-        Since they do, whatever has been delivered comes before all that has not.
+        Where the ranks take turns at them, what has been delivered comes before all that has not.
         """
         legs = [*cursor.earlier, self.leg(cursor.shard.world)]
         orders = [
             replace(self, batch_size=leg.batch_size, max_tokens=leg.max_tokens) for leg in legs
         ]
-        rows, cuts = orders[0].seeded(cursor)
+        rows, cuts = orders[0].seeded(cursor, legs[0].world_size)
         for (done, leg), order in zip(pairwise(legs), orders[1:], strict=True):
             dealt = cuts.for_ranks(done.world_size, drop_last=self.drop_last)
+            if self.chunking:
+                rows, cuts = order.arranged(undelivered(rows, dealt, done.world_size, done.step))
+                continue
             place = int(dealt.starts(min(done.step * done.world_size, len(dealt))))
             is_alike = (done.batch_size, done.max_tokens) == (leg.batch_size, leg.max_tokens)
             if self.batch_sampler is not None or (is_alike and self.lengths is not None):
@@ -80,7 +87,14 @@ class Order:
                 rows, cuts = order.arranged(rows, place)
         return rows, cuts.for_ranks(cursor.shard.world, drop_last=self.drop_last)
 
-    def seeded(self, cursor: Cursor) -> Arrangement:
+    def of_rank(self, cuts: Cuts, shard: Shard) -> range:
+        """The numbers of a rank's batches."""
+        steps = len(cuts) // shard.world
+        if self.chunking:
+            return range(shard.rank * steps, (shard.rank + 1) * steps)
+        return range(shard.rank, len(cuts), shard.world)
+
+    def seeded(self, cursor: Cursor, world: int = 1) -> Arrangement:
         """The epoch that a seed gives, whatever state the global generators are in."""
         rng, own = generator_for("epoch", cursor.seed or 0, cursor.epoch), self.batch_sampler
         if isinstance(own, EpochSampler):
@@ -89,6 +103,8 @@ class Order:
         if own is not None:
             batches = run_seeded(own, rng, cursor.epoch)
             return self.rows_of(chain(*batches)), Cuts(offsets_of(list(map(len, batches))))
+        if self.chunking and self.shuffle:
+            return self.arranged(self._by_windows(self.chunking, rng, world))
         if isinstance(self.sampler, Weighted):
             return self.arranged(self.sampler.draw(rng))
         if self.sampler is not None:
@@ -96,6 +112,15 @@ class Order:
         length, is_listed = len(self.dataset), cursor.is_listed or self.lengths is not None
         most = MOST_LISTED_ROWS if is_listed else MOST_SEEDED_ROWS
         return self.arranged(random_order(length, rng, most) if self.shuffle else range(length))
+
+    def _by_windows(self, chunking: Chunking, rng: np.random.Generator, world: int) -> Selection:
+        size = self.batch_size or 1
+        even = Cuts.every(size, 0, len(self), drop_last=self.drop_last)
+        shares = shares_of(even.for_ranks(world, drop_last=self.drop_last or size == 1), world)[:-1]
+        if self.sampler is None:
+            return chunking.shuffled(rng, shares, size)
+        drawn = np.sort(self.sampler.draw(rng))
+        return drawn.take(as_index(chunking.at(drawn).shuffled(rng, shares, size)))
 
     def rows_of(self, keys: Any) -> Index:
         keys = list(keys)
@@ -117,14 +142,24 @@ class Order:
             return rows, cuts
         check_lengths(self.lengths, self.dataset)
         rows = as_index(rows)
-        own = rows[start : start + cuts.rows]
+        # The rows of a batch must be from one window of chunks, or two.
+        pool = window_rows(self.chunking) if self.chunking else max(cuts.rows, 1)
+        pool += -pool % (self.batch_size or 1)
+        ends = [
+            self._bucketed(rows[first : min(first + pool, start + cuts.rows)])[1:] + first
+            for first in range(start, start + cuts.rows, pool)
+        ]
+        return rows, Cuts(np.concatenate([[start], *ends]))
+
+    def _bucketed(self, own: Index) -> Index:
+        """Sort some rows into batches, in place, and give the bounds of those."""
+        assert self.lengths is not None
         in_order = (own[1:] >= own[:-1]).all()
         checksum = zlib.crc32(own.astype("<i8", copy=False).data)
         rng = None if in_order else generator_for("buckets", checksum)
         places, offsets = bucketed(self.lengths[own], self.batch_size, self.max_tokens, rng)
         own[:] = own.take(places, out=places, mode="clip")  # In this mode, it makes no copy.
-        offsets += start
-        return rows, Cuts(offsets)
+        return offsets
 
     def count(self, rows: int) -> tuple[int, int] | None:
         """How many batches and rows an epoch drawn as ``rows`` rows has, if that alone decides."""
@@ -143,7 +178,7 @@ class Order:
             **{name: getattr(self, name) for name in ("seed", "shuffle", "drop_last")},
             "sampler": None if own is None else _summary(own),
             "lengths": zlib.crc32(np.asarray(lengths, "<i8", "C").data) if is_measured else None,
-        }
+        } | ({"chunks": self.chunking.checksum()} if self.chunking else {})
 
 
 def _summary(sampler: Any) -> str:

@@ -31,6 +31,8 @@ def leg_in(state: dict[str, Any]) -> Leg:
 
 def cursor_in(state: Any, identity: dict[str, Any], leg: Leg, own: Cursor) -> Cursor:
     """Where a loader with this identity, leg and cursor goes on from a state."""
+    if isinstance(state, dict) and "chunks" in (*state, *identity):  # It depends on memory=.
+        state, identity = {"chunks": None} | state, {"chunks": None} | identity
     if not isinstance(state, dict) or not {*identity, *leg._fields, "epoch"} <= state.keys():
         raise ValueError("this is not the state_dict() of a seeded toys loader of this kind.")
     if state.get("version", 1) > VERSION:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
 from toys.blocks import Block
+from toys.core.chunking import Chunking
 from toys.core.hints import Hints
 from toys.core.limits import check_depth
 from toys.core.lineage import Lineage, lineage_of
@@ -46,6 +48,10 @@ class Node:
     """The user's function or dataset that this very node calls."""
     draw: tuple[object, ...] = ()
     """Nodes with the same code and the same ``draw`` give one value within a row."""
+    chunked_bytes = 0
+    """The size of the largest source beneath that is cheap only in runs of rows."""
+    chunks: Any = None
+    """For such a source, what loads them."""
     depth = 0
 
     # These two belong to a whole dataset, and mean nothing on the nodes inside one.
@@ -63,6 +69,8 @@ class Node:
                 self.takes_generators |= child.takes_generators
                 self.decodes |= child.decodes
                 self.batch_size = max(self.batch_size, child.batch_size)
+            if child.chunked_bytes > self.chunked_bytes:
+                self.chunked_bytes = child.chunked_bytes
             self.depth = max(self.depth, child.depth + 1)
 
     def reader(self) -> Reader:
@@ -103,6 +111,16 @@ class Node:
     def in_memory(self) -> Block | None:
         """All the values, if they make a block without a read or a copy. Do not change it."""
         return None
+
+    def outline(self) -> "Node":
+        """A node whose cells have the same shapes. It may be cheaper, and have other values."""
+        return self
+
+    def chunking(self) -> Chunking:
+        """Which chunk each row lies in."""
+        if not self.chunked_bytes:
+            return Chunking.free(self.length)
+        return max(self.children, key=attrgetter("chunked_bytes")).chunking()
 
     def describe(self) -> Schema:
         """The schema, or if that does not know the columns, those of row 0."""
@@ -186,6 +204,23 @@ class Source(Node):
     def reader(self) -> Reader:
         fetch = self.fetch
         return Reader(lambda request: fetch(request.rows))
+
+
+def oversized(node: Node) -> Chunking | None:
+    """The chunks of a node, if a process cannot hold them all."""
+    tables = {each.chunks for each in node.walk()} - {None} if node.chunked_bytes else ()
+    if not tables or sum(t.sizes.sum() for t in tables) <= min(t.memory for t in tables):
+        return None
+    return None if (chunking := node.chunking()).fits else chunking
+
+
+class cached_if_found(cached_property[Any]):
+    """A shortcut that is sought until there is one, since a store's come once it is checked."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if (value := super().__get__(instance, owner)) is None:
+            vars(instance).pop(self.attrname, None)
+        return value
 
 
 def derived(label: str, node: Node, hints: Hints, *inputs: Node) -> Node:

@@ -38,11 +38,7 @@ class Convert(Node):
         return next(self._each([self.source.row(i)], [i]))
 
     def column(self, position: Any) -> Node:
-        if self.schema.container is not np.ndarray or self.schema.shape is None:
-            return self
-        shape = np.broadcast_to(0, self.schema.shape)[position].shape
-        schema = array_schema(shape, self.schema.meaning.dtype)
-        return Convert(self, itemgetter(position), partial(_column, position), schema=schema)
+        return array_column(self, position)
 
     def reader(self) -> Reader:
         gather, of_block = self.source.reader().gather, self.of_block
@@ -62,6 +58,15 @@ class Convert(Node):
             except Exception as error:
                 reraise(error, f"while {self.task} row {i} of its source")
             yield result
+
+
+def array_column(node: Node, position: Any) -> Node:
+    """A column of a node whose values are arrays, or else the node, as its own only column."""
+    if node.schema.container is not np.ndarray or node.schema.shape is None:
+        return node
+    shape = np.broadcast_to(0, node.schema.shape)[position].shape
+    schema = array_schema(shape, node.schema.meaning.dtype)
+    return Convert(node, itemgetter(position), partial(_column, position), schema=schema)
 
 
 def _column(position: Any, block: Block) -> Block | None:

@@ -46,6 +46,16 @@ def best_fit(lengths: Index, size: int) -> Bins:
     return Bins(offsets_of(np.bincount(rows)), owners[order], skips[order], sizes[order])
 
 
+def best_fit_within(groups: Index, lengths: Index, size: int) -> Bins:
+    """:func:`best_fit`, such that each row holds sequences of one group."""
+    order = narrowed(groups).argsort(kind="stable")
+    shares = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    parts = [(own, best_fit(lengths[own], size)) for own in shares]
+    columns = [(np.diff(b.offsets), own[b.owners], b.skips, b.sizes) for own, b in parts]
+    counts, *others = map(np.concatenate, zip(*columns, strict=True))
+    return Bins(offsets_of(counts), *others)
+
+
 def _rows_for(sizes: list[int], counts: list[int], room: int) -> Index:
     """The row of each piece. Pieces of one size are placed together, and so are like rows."""
     rooms = [room]

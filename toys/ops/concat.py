@@ -13,6 +13,7 @@ from toys.blocks import Block, Dense, Objects, Ragged, Table, join
 from toys.blocks.dense import to_tensor
 from toys.blocks.scattered import ScatteredBlocks
 from toys.core.align import lined_up_row
+from toys.core.chunking import Chunking
 from toys.core.computed import Computed
 from toys.core.hints import after_row_change, leftmost, naming_columns
 from toys.core.limits import check_depth, check_length
@@ -22,6 +23,7 @@ from toys.core.request import Request
 from toys.core.schema import Schema, end_to_end
 from toys.core.selections import Index, Selection, as_index
 from toys.node import Deferred, Node, Reader
+from toys.node.base import cached_if_found
 from toys.node.columns import columns_at
 from toys.node.reader import Staged, deferred_in
 from toys.ops.align import following, lined_up, shared_collation
@@ -178,6 +180,9 @@ class Concat(Node):
     def origin(self) -> Origin:
         return {"type": "concat", "parts": [part.origin() for part in self.children]}
 
+    def chunking(self) -> Chunking:
+        return Chunking.end_to_end([part.chunking() for part in self.children])
+
     def first_schema(self) -> Schema:
         return self.children[0].describe()
 
@@ -207,7 +212,7 @@ class Concat(Node):
             return Zip([self.beneath(partial(_child, k)) for k in range(len(widths))])
         return columns_at(self, range(self.schema.width), self.schema)
 
-    @cached_property
+    @cached_if_found
     def _arrays(self) -> ScatteredBlocks | None:
         return ScatteredBlocks.of(part.in_memory() for part in self.children)
 

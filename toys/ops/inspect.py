@@ -82,6 +82,7 @@ def lengths_along(node: Node, key: Key, axis: int) -> Index:
 def lengths_of_cells(cells: Node, key: Key, axis: int = 0) -> Index:
     if cells.schema.shape:
         return np.full(cells.length, cells.schema.shape[axis], np.intp)
+    cells = cells.beneath(lambda leaf: leaf.outline())
     if isinstance(whole := cells.in_memory(), Ragged):
         return whole.shapes[:, axis].copy()
     with generators_kept():

@@ -8,6 +8,7 @@ import numpy as np
 
 from toys.core.hints import after_row_change
 from toys.core.schema import Schema
+from toys.disks.files import found_for_each
 from toys.node import Columns, Node, derived, read
 from toys.ops.select import cells_at
 from toys.ops.subset import take
@@ -15,11 +16,20 @@ from toys.sources import adapt
 from toys.sources.lines import Lines
 
 
-def lines(paths: Any, *, encoding: str = "utf-8-sig", skip_empty: bool = False) -> Node:
+def lines(
+    paths: Any,
+    *,
+    encoding: str = "utf-8-sig",
+    skip_empty: bool = False,
+    storage_options: dict[str, Any] | None = None,
+) -> Node:
     """The lines of text files, without their endings, read on demand through an index.
 
-    A path or a list of them gives one column. A :func:`files` dataset gives (line, \\*fields). Row
-    ``i`` is line ``i``, unless ``skip_empty`` drops the blank lines.
+    :param paths: a file, glob or URL, or a list of them, which may be compressed. A :func:`files`
+        dataset gives rows of (line, \\*fields).
+    :param encoding: that of the files.
+    :param skip_empty: drops the blank lines. Otherwise row ``i`` is line ``i``.
+    :param storage_options: for fsspec, such as credentials.
 
     >>> toys.lines(toys.__file__)[0]
     '\"\"\"A dataset algebra for PyTorch.\"\"\"'
@@ -33,10 +43,13 @@ def lines(paths: Any, *, encoding: str = "utf-8-sig", skip_empty: bool = False) 
         raise ValueError("lines needs at least one path, but got none. Check how they were listed.")
     schema = source.describe()
     at = schema.names.index("path") if "path" in schema.names else 0
-    all_lines = Lines(list(read(cells_at(source, at))), encoding)
+    files = found_for_each(list(read(cells_at(source, at))), storage_options)
+    all_lines = Lines([file for each in files for file in each], encoding)
     node: Node = all_lines
     if schema.container is not object:
-        owners = np.repeat(np.arange(source.length), np.diff(all_lines.firsts))
+        owners = (
+            np.arange(source.length).repeat(list(map(len, files))).repeat(np.diff(all_lines.firsts))
+        )
         others = [j for j in range(schema.width) if j != at]
         fields = [take(cells_at(source, j), owners) for j in others]
         names = "line", *schema.pick(others).names

@@ -18,7 +18,7 @@ from toys.ops.concat import concatenate
 from toys.ops.flow import flow_of
 from toys.ops.interleave import Interleaved
 from toys.ops.stream import as_flow
-from toys.ops.subset import take
+from toys.ops.subset import by_windows, take
 from toys.sources.adapt import adapt_all
 
 
@@ -64,6 +64,7 @@ def mix(
         rows = Mixture(range(total), sizes.tolist(), counts.tolist(), not as_they_are, key)
     whole = concatenate(parts, "mix")
     hints = after_row_change(whole.hints, "mix")
+    rows = rows if as_they_are else by_windows(whole, rows, rng)
     node = take(whole, rows, distinct=bool((counts <= sizes).all()), sample=True)
     return derived("mix", node, hints, *parts)
 

@@ -1,7 +1,6 @@
 """``pack``: several sequences in each row."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from toys.blocks.base import Cells
 from toys.blocks.infer import of_runs
 from toys.collate.cells import numeric
 from toys.core.checks import at_least
+from toys.core.chunking import Chunking
 from toys.core.cursor import Cursor
 from toys.core.errors import BatchError, reraise
 from toys.core.hints import after_row_change, without_row_collator
@@ -23,8 +23,9 @@ from toys.core.request import Request
 from toys.core.schema import Schema, record
 from toys.core.selections import Index, offsets_of, runs
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read, scan
+from toys.node.base import cached_if_found, oversized
 from toys.node.reader import deferred_in
-from toys.ops.bins import Bins, best_fit, end_to_end
+from toys.ops.bins import Bins, best_fit, best_fit_within, end_to_end
 from toys.ops.flow import Chunk, Flow, evaluated, flow_of
 from toys.ops.inspect import lengths_in, lengths_of_cells
 from toys.ops.select import cells_at
@@ -57,7 +58,10 @@ def pack(ds: Any, size: int, *, cut: bool = False) -> Node:
     with generators_kept():
         schema, lengths = source.describe(), _lengths(source)
     check_listable(int(lengths.sum()) // size, "pack")
-    bins = (end_to_end if cut else best_fit)(lengths, size)
+    if cut or not (chunking := oversized(source)):
+        bins = (end_to_end if cut else best_fit)(lengths, size)
+    else:  # A row's sequences must not lie in many chunks.
+        bins = best_fit_within(chunking.chunks_of(np.arange(source.length)), lengths, size)
     columns = [cells_at(source, j) for j in range(schema.width)]
     node = _packed(schema, columns, lengths, bins, _origin(source, bins, lengths))
     return derived(f"pack({size})", node, _hints(source), source)
@@ -131,7 +135,10 @@ class Joined(Node):
         super().__init__(len(bins.offsets) - 1, Schema(meaning=source.schema.meaning), source)
         self.lengths, self.bins, self.root = lengths, bins, origin
 
-    @cached_property
+    def chunking(self) -> Chunking:
+        return self.children[0].chunking().at(self.bins.owners[self.bins.offsets[:-1]])
+
+    @cached_if_found
     def _pieces(self) -> Ragged | None:
         """Where each piece lies, if the sequences are all flat and in one buffer."""
         whole, (_, owners, skips, sizes) = self.children[0].in_memory(), self.bins

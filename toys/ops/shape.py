@@ -107,7 +107,7 @@ def _shapes_in(node: Node, rows: Selection) -> Iterable[CellShape]:
     """Shapes that vary wherever those of these cells do."""
     if node.schema.shape is not None:
         return [node.schema.shape]
-    if isinstance(whole := node.in_memory(), Ragged):
+    if isinstance(whole := (node := node.outline()).in_memory(), Ragged):
         shapes = whole.shapes[as_index(rows)]
         return tuple(shapes.min(axis=0).tolist()), tuple(shapes.max(axis=0).tolist())
     return (shape_of_cell(cell) for block in scan(node, "shape", rows) for cell in block)

@@ -15,7 +15,7 @@ from toys.core.selections import random_order
 from toys.node import Node, node_of
 from toys.node.scan import Scanner
 from toys.ops.flow import Chunk, Flow, flow_of, scanned
-from toys.ops.subset import take, taken
+from toys.ops.subset import by_windows, take, taken
 from toys.sources import adapt
 
 _PLACE = "after shuffling"
@@ -36,7 +36,8 @@ def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
             raise TypeError("a stream needs buffer=n to shuffle. Or store its rows with toys.save.")
         return Shuffled(flow, buffer, as_seed(seed))  # type: ignore[return-value]
     source = adapt(ds)
-    order = random_order(source.length, generator_for("shuffle", as_seed(seed)), MOST_SHUFFLED_ROWS)
+    rng = generator_for("shuffle", as_seed(seed))
+    order = by_windows(source, random_order(source.length, rng, MOST_SHUFFLED_ROWS), rng)
     return taken(source, order, "shuffle", distinct=True, sample=True)
 
 

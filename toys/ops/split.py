@@ -20,7 +20,7 @@ from toys.node import Node
 from toys.ops.codes import CHUNK_ROWS, Codes, dtype_for, first_rows, per_row, take_lean
 from toys.ops.leaks import Reuse, merged
 from toys.ops.mix import apportion
-from toys.ops.subset import taken
+from toys.ops.subset import by_windows, taken
 from toys.ops.timeline import cut_by
 from toys.sources import adapt
 
@@ -86,6 +86,7 @@ def split(
         chosen = [order[a:b] for a, b in pairwise(offsets_of(counts).tolist())]
     for earlier, later in combinations(range(len(chosen)), 2) if reuse.spans and not rng else ():
         chosen[later] = reuse.apart(chosen[later], chosen[earlier], by_time=by is not None)
+    chosen = [by_windows(source, own, rng) for own in chosen] if rng else chosen
     # Distinct rows that are out of order would count as shuffled.
     known = {"distinct": by is None, "sample": shuffle or stratify is not None}
     return tuple(taken(source, own, f"split[{k}]", **known) for k, own in enumerate(chosen))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Dense
+from toys.core.chunking import Chunking
 from toys.core.computed import Cycle, Permutation
 from toys.core.hints import after_row_change
 from toys.core.limits import check_depth
@@ -22,6 +23,7 @@ from toys.core.selections import (
     lookup,
 )
 from toys.node import Node, Reader
+from toys.node.base import oversized
 
 
 def taken(source: Node, selection: Selection, label: str = "subset", **known: bool) -> Node:
@@ -44,6 +46,13 @@ def take(node: Node, selection: Selection, *, distinct: bool = False, sample: bo
         node, selection = node.source, both
     is_all = isinstance(selection, range) and selection == range(node.length)
     return node if is_all else Subset(node, selection, distinct, sample)
+
+
+def by_windows(source: Node, rows: Selection, rng: np.random.Generator) -> Selection:
+    """Rows that were drawn at random, in an order in which their chunks can be read once each."""
+    if not (chunking := oversized(source)) or (chunking := chunking.at(rows)).fits:
+        return rows
+    return lookup(rows, as_index(chunking.shuffled(rng)))
 
 
 class Subset(Node):
@@ -71,6 +80,11 @@ class Subset(Node):
 
     def _of(self, other: Node) -> Node:
         return take(other, self.selection, distinct=self.distinct, sample=self.sample)
+
+    def chunking(self) -> Chunking:
+        return (
+            self.source.chunking().at(self.selection) if self.chunked_bytes else super().chunking()
+        )
 
     def origin(self) -> Origin:
         known = {"rows": self.selection, "distinct": self.distinct, "sample": self.sample}

@@ -1,7 +1,6 @@
 """``windows``: runs of consecutive rows."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from toys.blocks import Block, Dense, Objects, table_of
 from toys.blocks.export import to_batch
 from toys.core.checks import at_least
+from toys.core.chunking import Chunking
 from toys.core.errors import BatchError
 from toys.core.hints import after_row_change, without_row_collator
 from toys.core.limits import check_listable
@@ -20,6 +20,7 @@ from toys.core.request import Request
 from toys.core.schema import Schema, as_key, record
 from toys.core.selections import Index, as_index, narrowed, runs
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read
+from toys.node.base import cached_if_found
 from toys.ops.codes import Codes, per_row
 from toys.ops.subset import take
 from toys.sources import adapt
@@ -126,7 +127,10 @@ class Windows(Node):
         known = {"size": self.span, "step": self.step}
         return {"type": "windows", **known, "parts": [self.source.origin()]}
 
-    @cached_property
+    def chunking(self) -> Chunking:
+        return self.source.chunking().at(range(0, self.length * self.step, self.step))
+
+    @cached_if_found
     def _strided(self) -> Dense | None:
         """All the windows as one array that shares the source's memory, if the source is one."""
         block = self.source.in_memory()

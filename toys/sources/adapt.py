@@ -30,6 +30,7 @@ from toys.sources.foreign import Foreign
 from toys.sources.libraries import adapter_for, loaded
 from toys.sources.mappings import columns_in, holds_columns
 from toys.sources.memmap import whole_map
+from toys.sources.sliced import is_sliced, sliced_node
 
 COMBINATORS: list[Callable[[Any], Node | None]] = []
 """Adapters for other libraries' operations, such as torch's ``Subset``. toys.ops adds them."""
@@ -88,8 +89,9 @@ def _plain_node(dataset: Any) -> Node | None:
     if kind is range:
         small = max(abs(dataset.start), abs(dataset.stop), abs(dataset.step)) < 2**62
         return Range(dataset) if small else None
-    adapter = adapter_for(dataset)
-    return adapter and adapter(dataset)
+    if adapter := adapter_for(dataset):
+        return adapter(dataset)
+    return sliced_node(dataset) if is_sliced(dataset) else None
 
 
 def _source(dataset: Any, node: Node) -> Node:
@@ -125,7 +127,7 @@ def _source_needs_view(dataset: Any) -> bool:
     if adapter_for(dataset):
         own_rows = Dataset, loaded("datasets.Dataset"), loaded("datasets.Column")
         return not isinstance(dataset, own_rows)
-    return holds_columns(dataset)
+    return holds_columns(dataset) or is_sliced(dataset)
 
 
 def adapt_column(values: Any) -> Node:

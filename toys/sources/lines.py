@@ -1,13 +1,11 @@
 """The lines of text files, read on demand through an index."""
 
 import codecs
-import ctypes
 import importlib
-import mmap
+import io
 import os
-import weakref
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,15 +16,13 @@ from toys.core.origins import source_known_by
 from toys.core.progress import progress
 from toys.core.schema import SCALAR
 from toys.core.selections import Index, offsets_of
+from toys.disks.cache import entry, kept
+from toys.disks.files import File, Reading
 from toys.node import Deferred, Source
 
 SMALL_FILE, MOST_HELD = 2**17, 2**26
 """Files of up to so many bytes stay in memory, until that many bytes do."""
 
-MOST_MAPS = 2**15
-"""Half of what Linux allows a process. Further files are opened for each line."""
-
-_MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _BLOCK = 2**20
 _COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
@@ -34,51 +30,42 @@ _COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 class TextFile:
     """A file's bytes, in an encoding whose newline is one byte that is part of no other letter."""
 
-    def __init__(self, path: Any, encoding: str, may_hold: bool) -> None:
-        if not isinstance(path, str | bytes | os.PathLike):
-            raise TypeError(f"lines needs paths, or rows that begin with one, not {path!r}.")
-        self.path = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
-        if os.path.isdir(self.path):
-            raise IsADirectoryError(f"{self.path} is a folder. Pass toys.files(folder, '*.txt').")
-        self.encoding, self.stamp = encoding, self._stamp()
+    def __init__(self, file: File, encoding: str, may_hold: bool) -> None:
+        self.file, self.path, self.encoding = file, repr(file), encoding
+        self.module = _COMPRESSED.get(os.path.splitext(self.path)[1].lower())
         self.held: bytes | None = None
-        size = self.stamp[0]
-        module = _COMPRESSED.get(os.path.splitext(self.path)[1].lower())
-        is_small = not size or (may_hold and size <= SMALL_FILE)
-        if module or is_small or not _splits_as_bytes(encoding):
-            opener = importlib.import_module(module).open if module else open
-            try:
-                with opener(self.path, "rb") as file:
-                    self.held = file.read()
-            except Exception as error:  # No decompressor says which file it was.
-                reraise(error, f"while reading {self.path}")
-            if not _splits_as_bytes(encoding):
-                self.held = self.decode(self.held, encoding, 0).encode()
+        if (
+            not file.size
+            or (may_hold and file.size <= SMALL_FILE)
+            or not _splits_as_bytes(encoding)
+        ):
+            self.held = b"".join(self._pieces())
+        if self.held and not _splits_as_bytes(encoding):
+            self.held = self.decode(self.held, encoding, 0).encode()
+        self.is_mapped = self.held is None and not (self.module or file.is_remote)
 
-    def _stamp(self) -> tuple[int, int]:
-        status = os.stat(self.path)
-        return status.st_size, status.st_mtime_ns
+    def _pieces(self) -> Iterator[bytes]:
+        if not self.module:
+            yield from self.file.pieces(0, self.file.size)
+            return
+        packed = io.BufferedReader(Reading(self.file, keeps=False), min(self.file.size + 1, 2**23))
+        try:
+            with importlib.import_module(self.module).open(packed, "rb") as file:
+                yield from iter(partial(file.read, _BLOCK), b"")
+        except Exception as error:  # No decompressor says which file it was.
+            reraise(error, f"while reading {self.path}")
 
     def check(self) -> None:
-        if self.held is None and self._stamp() != self.stamp:
-            raise OSError(f"{self.path} has changed since it was indexed. Call toys.lines again.")
+        if self.is_mapped:
+            self.file.check()
 
     def content(self) -> Any:
+        """What is compressed or remote is mapped from a plain copy in the disk cache."""
         if self.held is not None:
             return self.held
-        with open(self.path, "rb") as file:
-            self.check()  # To read past the end of a file that has shrunk would crash.
-            content = _mapped(file.fileno(), self.stamp[0])
-        _MAPS[id(content)] = content
-        return content
-
-    def __getitem__(self, span: slice) -> bytes:
-        """Some bytes, read without a map."""
-        with open(self.path, "rb", buffering=0) as file:
-            file.seek(span.start)
-            data = file.read(span.stop - span.start)
-        self.check()
-        return data
+        if self.is_mapped:
+            return self.file.mapped()
+        return kept(entry(("lines", self.file.facts)), self._pieces)
 
     def starts(self, codec: str, advance: Callable[[int], None]) -> Index:
         """Where each line starts, and where one more would."""
@@ -112,28 +99,6 @@ class TextFile:
             raise
 
 
-def _mapped(descriptor: int, size: int) -> Any:
-    """A file's bytes. Before Python 3.13, an ``mmap`` would use up a descriptor while it lives."""
-    if os.name != "posix":
-        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
-    address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-    if address == ctypes.c_void_p(-1).value:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    content = (ctypes.c_char * size).from_address(address)
-    # At exit, a thread may still be reading.
-    weakref.finalize(content, _libc().munmap, address, size).atexit = False
-    return content
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.munmap.argtypes = span = ctypes.c_void_p, ctypes.c_size_t
-    libc.mmap.argtypes = *span, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
-    libc.mmap.restype = ctypes.c_void_p
-    return libc
-
-
 def _splits_as_bytes(encoding: str) -> bool:
     name = codecs.lookup(encoding).name
     return not name.startswith(("iso2022", "hz", "utf-7")) and "\n".encode(name)[-4:] in (
@@ -145,30 +110,30 @@ def _splits_as_bytes(encoding: str) -> bool:
 class Lines(Source):
     """Line ``i``, in file ``k``, spans from ``starts[i + k]`` to the byte before the next start."""
 
-    def __init__(self, paths: Sequence[Any], encoding: str) -> None:
+    def __init__(self, files: Sequence[File], encoding: str) -> None:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
         self.codec = codec if _splits_as_bytes(encoding) else "utf-8"
         self.files: list[TextFile] = []
         held = 0
-        for path in paths:
-            self.files.append(TextFile(path, encoding, held < MOST_HELD))
+        for each in files:
+            self.files.append(TextFile(each, encoding, held < MOST_HELD))
             held += len(self.files[-1].held or b"")
-        self.any_mapped = any(file.held is None for file in self.files)
-        with progress("lines", sum(file.stamp[0] for file in self.files), "bytes") as advance:
+        self.any_mapped = any(file.is_mapped for file in self.files)
+        with progress("lines", sum(each.size for each in files), "bytes") as advance:
             starts = [file.starts(self.codec, advance) for file in self.files]
         self.starts = np.concatenate(starts) if len(starts) > 1 else starts[0]
         self.firsts = offsets_of([len(each) - 1 for each in starts])
         super().__init__(self.firsts.item(-1), SCALAR)
-        self.root = source_known_by([(file.path, file.stamp) for file in self.files], self.length)
+        self.root = source_known_by([each.facts for each in files], self.length)
 
     @cached_property
     def content(self) -> Callable[[int], Any]:
         """From a file's number to its bytes."""
         files = self.files
-        if not self.any_mapped:
+        if all(file.held is not None for file in files):
             return [file.held for file in files].__getitem__
         return cache(
-            lambda k: files[k].content() if files[k].held or len(_MAPS) < MOST_MAPS else files[k]
+            lambda k: files[k].file.content() if files[k].is_mapped else files[k].content()
         )
 
     def row(self, i: int) -> Any:

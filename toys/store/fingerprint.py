@@ -25,6 +25,8 @@ from toys.blocks.export import tensor_to_numpy
 from toys.core.generators import KINDS
 from toys.core.origins import place_in
 from toys.core.portable import ByValue
+from toys.disks.files import File
+from toys.disks.remote import Options
 from toys.node import Node, read
 from toys.ops.flow import Flow
 from toys.sources.memmap import whole_map
@@ -56,13 +58,11 @@ def _cause(plan: Node | Flow) -> str:
 
 
 def _state(plan: Node | Flow) -> Any:
-    if reference := vars(plan).get("__reduce_ex__"):  # A store's rows never change.
-        return reference(5)[1]
     state = {k: v for k, v in sorted(vars(plan).items()) if k not in _OF_ONE_RUN}
     if isinstance(plan, Flow):
         return type(plan), state
     state = {name: value for name, value in plan.__getstate__().items() if name in state}
-    is_listed = plan.length and not (plan.children or plan.runs_code)
+    is_listed = plan.length and not hasattr(plan, "reopen") and plan.in_memory() is not None
     is_paths = is_listed and isinstance(first := plan.row(0), str) and _stamp(first)
     return type(plan), state, list(read(plan)) if is_paths else None
 
@@ -120,7 +120,10 @@ def _parts(value: Any) -> Iterable[Any]:
         return str(value.dtype), tensor_to_numpy(value), vars(value)
     if isinstance(value, os.PathLike):
         return [os.path.abspath(value)]
-    if isinstance(value, KINDS):  # What draws from one is refused, or has it seeded.
+    if isinstance(value, File):
+        return value.facts
+    # Credentials decide no row. What draws from a generator is refused, or has it seeded.
+    if isinstance(value, (Options, *KINDS)):
         return []
     return _of_code(value) or _of_object(value)
 

@@ -23,8 +23,6 @@ _DRAFT = re.compile(rf"\.toys-({DATA.pattern})")
 
 
 def located(path: str | os.PathLike[str]) -> Path:
-    if "://" in os.fspath(path):
-        raise ValueError(f"a store is a local folder, but {path} is a URL. Copy or mount it.")
     return Path(path).expanduser().resolve()
 
 
@@ -33,9 +31,15 @@ def read_manifest(store: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"there is no store at {store}. Write one with toys.save.")
     try:
         check_manifest((store / MANIFEST).stat().st_size, store)
-        manifest = json.loads((store / MANIFEST).read_bytes())
+        return parsed((store / MANIFEST).read_bytes(), store)
     except (FileNotFoundError, NotADirectoryError):
         problem = f"it is not a folder with a {MANIFEST}"
+    raise ValueError(f"{store} is not a toys store: {problem}.")
+
+
+def parsed(content: bytes, store: Any) -> dict[str, Any]:
+    try:
+        manifest = json.loads(content)
     except (ValueError, RecursionError):
         problem = f"its {MANIFEST} is cut short, or is no JSON"
     else:
@@ -64,8 +68,11 @@ def _check_target(store: Path, overwrite: bool) -> Any:
 
 
 @contextmanager
-def drafted(store: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Give a folder to fill with arrays and a manifest, and then make that the store's content."""
+def drafted(store: Path, *, overwrite: bool) -> Iterator[tuple[Path, bool]]:
+    """Give a folder to fill with arrays and a manifest, and then make that the store's content.
+
+    With the folder comes whether there is a store already.
+    """
     _check_target(store, overwrite)
     home = store if store.exists() else store.parent  # A store may be a volume of its own.
     home.mkdir(parents=True, exist_ok=True)
@@ -80,7 +87,7 @@ def drafted(store: Path, *, overwrite: bool) -> Iterator[Path]:
             stack.enter_context(_claimed(draft / name, wait=True))
             if (draft / name).is_dir():
                 break
-        yield draft / name
+        yield draft / name, store.exists()
         replaced = _commit(draft, name, store, overwrite)
     if isinstance(replaced, str) and DATA.fullmatch(replaced):
         shutil.rmtree(store / replaced, ignore_errors=True)

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from toys.core.randomness import generator_for, generators_kept
+from toys.disks.remote import is_url
 from toys.node import Node, read
 from toys.ops.flow import Flow
+from toys.store.checksums import Damage
 from toys.store.encode import Piece
 from toys.store.evaluate import Evaluation
 from toys.store.fingerprint import Fingerprint, digest_of, fingerprint_of
-from toys.store.folders import located, read_manifest
+from toys.store.folders import drafted, located, read_manifest
 from toys.store.load import load
 from toys.store.memory import MemoryWriter
 from toys.store.save import write_store
@@ -25,6 +27,8 @@ def kept_at(path: str | os.PathLike[str], source: Node | Flow, evaluation: Evalu
     """The rows, from a store that is built first unless it is up to date."""
     from filelock import FileLock
 
+    if is_url(path):
+        raise ValueError("a cache is a local folder. To keep rows at a URL, use toys.save.")
     store = located(path)
     with generators_kept():
         marks = [*fingerprint_of(source), ["seed= is another", repr(evaluation.chance.seed)]]
@@ -40,7 +44,8 @@ def kept_at(path: str | os.PathLike[str], source: Node | Flow, evaluation: Evalu
             return found
         if found:
             warnings.warn(f"the cache at {store} is rebuilt, since {found}.", stacklevel=4)
-        write_store(source, store, evaluation, {"hints": {}, "cache": marks}, bool(latest))
+        draft = drafted(store, overwrite=bool(latest))
+        write_store(source, draft, evaluation, {"hints": {}, "cache": marks})
         return load(store)
 
 
@@ -71,8 +76,11 @@ def _checked(
         stored = load(store)
     except (ValueError, FileNotFoundError):
         return "it is damaged"
-    with generators_kept():
-        row = _odd_row(stored, source, evaluation, manifest["data"])
+    try:
+        with generators_kept():
+            row = _odd_row(stored, source, evaluation, manifest["data"])
+    except Damage:
+        return "it is damaged"
     return stored if row is None else f"row {row} now comes out differently"
 
 

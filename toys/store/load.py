@@ -3,9 +3,11 @@
 import errno
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -15,20 +17,37 @@ from toys.core.computed import RULES
 from toys.core.hints import from_json
 from toys.core.lineage import Lineage
 from toys.core.origins import Origin, rebuilt, source
+from toys.disks.maps import mapped
+from toys.disks.remote import Options, is_url, public
 from toys.node import Node
+from toys.sources.chunked import MEMORY, ChunkedColumn
+from toys.sources.memmap import whole_map
+from toys.store.buckets import remote_manifest
+from toys.store.checked import Checked, Guard, Guarded
+from toys.store.checksums import HEADER_BYTES, SUM, SUMS, damage, header, of_manifest
 from toys.store.decode import decoded
-from toys.store.folders import DATA, VERSION, located, read_manifest
+from toys.store.fetching import Fetching, Trail
+from toys.store.folders import DATA, MANIFEST, VERSION, located, read_manifest
 from toys.store.writer import Layout
 
 _FILE = re.compile(r"[0-9]+\.npy")
 MOST_OPEN_FILES = 2**16
 
-Trail = tuple[int, ...]
-"""The parts that lead from a store's rows to one of its layouts."""
 
+def load(
+    path: str | os.PathLike[str],
+    *,
+    check: bool = True,
+    storage_options: dict[str, Any] | None = None,
+    memory: int = MEMORY,
+) -> Node:
+    """Open the store that :func:`save` wrote, as an ordinary dataset. No row is read.
 
-def load(path: str | os.PathLike[str]) -> Node:
-    """Map the store that :func:`save` wrote, as an ordinary dataset. No row is read.
+    :param path: a folder, whose files are mapped, or a URL.
+    :param check: whether each block of a folder is compared with its checksum when it is first
+        read.
+    :param storage_options: for fsspec, such as credentials.
+    :param memory: as for :func:`parquet`, if the store is remote.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -36,8 +55,13 @@ def load(path: str | os.PathLike[str]) -> Node:
     ...     toys.shape(toys.load(f"{folder}/store"))
     ((3,), ())
     """
-    store = located(path)
-    manifest = read_manifest(store)
+    store: Any
+    if is_url(path):
+        url, options = str(path).rstrip("/"), Options(storage_options or {})
+        store, manifest_now = public(url), partial(remote_manifest, url, options)
+    else:
+        manifest_now = partial(read_manifest, store := located(path))
+    manifest = manifest_now()
     if isinstance(version := manifest.get("version"), int) and version > VERSION:
         raise ValueError(
             f"{store} has format version {version}, but this toys reads versions up to {VERSION}. "
@@ -46,27 +70,31 @@ def load(path: str | os.PathLike[str]) -> Node:
     try:
         if version not in range(1, VERSION + 1) or not DATA.fullmatch(manifest["data"]):
             raise ValueError("its manifest gives no valid version and data folder")
-        data = store / manifest["data"]
-        node = _open(data, manifest["rows"], (), _origin(data, manifest))
-        lineage = Lineage(f"load({store.name!r})", node.length)
+        if manifest.get("checksum") != (of_manifest(manifest) if version != 1 else None):
+            raise ValueError(f"{MANIFEST} does not match its checksum")
+        if is_url(path):
+            chunks = Fetching(url, options, manifest, _origin, memory)
+            node = _columns(manifest["rows"], (), partial(_remote_column, chunks))
+        else:
+            node = Folder(store / manifest["data"], manifest, check).node(())
+        lineage = Lineage(f"load({os.path.basename(store)!r})", node.length)
         return node.replace(hints=from_json(manifest["hints"]), lineage=lineage)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
-        if read_manifest(store) != manifest:  # It was replaced just now.
-            return load(store)
+        if manifest_now() != manifest:  # It was replaced just now.
+            return load(path, check=check, storage_options=storage_options, memory=memory)
         is_worded = isinstance(error, FileNotFoundError | ValueError)
-        problem = error if is_worded else f"its manifest is malformed ({error!r})"
-        kind = FileNotFoundError if isinstance(error, FileNotFoundError) else ValueError
-        raise kind(f"the store {store} is damaged: {problem}. Copy or save it again.") from None
+        fault = damage(store, error if is_worded else f"its manifest is malformed ({error!r})")
+        raise FileNotFoundError(fault) if isinstance(error, FileNotFoundError) else fault from None
 
 
-def _origin(data: Path, manifest: dict[str, Any]) -> Origin:
+def _origin(manifest: dict[str, Any], array: Callable[[Any], NDArray[Any]]) -> Origin:
     if manifest["version"] == 1:
         leaks = {name: manifest[name] for name in ("reuse", "scrambled")}
-        return source(manifest["rows"]["length"], data.name, **leaks)
-    return rebuilt(manifest["origin"], partial(_with_rows, data))
+        return source(manifest["rows"]["length"], manifest["data"], **leaks)
+    return rebuilt(manifest["origin"], partial(_with_rows, array))
 
 
-def _with_rows(data: Path, origin: Origin) -> Origin:
+def _with_rows(array: Callable[[Any], NDArray[Any]], origin: Origin) -> Origin:
     match origin.get("rows"):
         case {"range": [start, stop, step], "rule": rule}:
             fields = {k: v for k, v in origin["rows"].items() if k not in ("range", "rule")}
@@ -74,15 +102,19 @@ def _with_rows(data: Path, origin: Origin) -> Origin:
         case {"range": [start, stop, step]}:
             return origin | {"rows": range(start, stop, step)}
         case {"file": _}:
-            return origin | {"rows": _map(data, **origin["rows"])}
+            return origin | {"rows": array(origin["rows"])}
     return origin
 
 
-def _open(data: Path, layout: Layout, trail: Trail, origin: Origin) -> Node:
-    arrays = {name: _map(data, **entry) for name, entry in layout.get("arrays", {}).items()}
-    parts = [
-        _open(data, part, (*trail, j), origin) for j, part in enumerate(layout.get("parts", ()))
-    ]
+def _columns(layout: Layout, trail: Trail, column: Callable[[Layout, Trail], Node]) -> Node:
+    """The node of a layout, with each of its columns made by ``column``."""
+    if layout["type"] not in ("record", "zip", "named") or not layout.get("parts"):
+        return column(layout, trail)
+    parts = [_columns(part, (*trail, j), column) for j, part in enumerate(layout["parts"])]
+    return _decoded(layout, {}, parts)
+
+
+def _decoded(layout: Layout, arrays: dict[str, NDArray[Any]], parts: list[Node]) -> Node:
     if layout.keys() & {"class", "objects"}:
         raise ValueError("its manifest names Python objects")
     node = decoded(layout, arrays, parts)
@@ -91,10 +123,71 @@ def _open(data: Path, layout: Layout, trail: Trail, origin: Origin) -> Node:
         "names" in layout and len(layout["names"]) != len(parts)
     ):
         raise ValueError("the sizes in its manifest do not agree")
-    # Set on each node, whatever its class, so that any choice of columns pickles as a reference.
-    vars(node)["__reduce_ex__"] = partial(_reference, data, trail)
-    node.root = origin
     return node
+
+
+def _remote_column(chunks: Fetching, layout: Layout, trail: Trail) -> Node:
+    return ChunkedColumn(chunks, (trail, False), chunks.schema_of(layout))
+
+
+class Folder:
+    """The data folder of a local store. It pickles as its path."""
+
+    def __init__(self, data: Path, manifest: dict[str, Any], check: bool) -> None:
+        self.data, self.manifest, self.check = data, manifest, check and manifest["version"] > 1
+        self.sums = np.empty(0, SUM)
+        if self.check and manifest[SUMS]:
+            with open(data / SUMS, "rb") as file:
+                if (size := os.fstat(file.fileno()).st_size) != manifest[SUMS] * SUM.itemsize:
+                    raise ValueError(f"{data.name}/{SUMS} is cut short")
+                self.sums = np.frombuffer(mapped(file.fileno(), size), SUM)
+        self.origin_arrays: list[Guarded] = []
+        self.unchecked = _origin(manifest, self._origin_array)
+
+    def _origin_array(self, entry: Any) -> NDArray[Any]:
+        self.origin_arrays.append(self._guarded(entry))
+        return self.origin_arrays[-1].array
+
+    def __reduce__(self) -> Any:
+        if not self.data.is_dir():  # Fail in this process, where the user sees it, not in a worker.
+            raise _replaced(self.data)
+        return _reopened, (os.fspath(self.data), self.check)
+
+    def origin(self) -> Origin:
+        for each in self.origin_arrays:
+            each.check_all()
+        return self.unchecked
+
+    def node(self, trail: Trail) -> Node:
+        layout = self.manifest["rows"]
+        for j in trail:
+            layout = layout["parts"][j]
+        node = _columns(layout, trail, self._column)
+        if node.children:  # However many columns it has, it pickles in a few bytes.
+            vars(node)["__reduce_ex__"] = partial(self._reference, trail)
+        return node
+
+    def _reference(self, trail: Trail, protocol: int) -> Any:
+        return self.node, (trail,)
+
+    def _column(self, layout: Layout, trail: Trail) -> Node:
+        inner, guard = self._opened(layout)
+        return Checked(inner, guard, self.origin, partial(self.node, trail))
+
+    def _opened(self, layout: Layout) -> tuple[Node, Guard]:
+        arrays = {name: self._guarded(each) for name, each in layout.get("arrays", {}).items()}
+        parts = list(map(self._opened, layout.get("parts", ())))
+        plain = {name: each.array for name, each in arrays.items()}
+        node = _decoded(layout, plain, [node for node, _ in parts])
+        return node, Guard(layout, arrays, [guard for _, guard in parts])
+
+    def _guarded(self, entry: Any) -> Guarded:
+        array = _map(self.data, entry["file"], entry["dtype"], entry["shape"])
+        path = self.data / entry["file"]
+        written = header(entry["dtype"], entry["shape"])
+        if self.check and whole_map(array).base[:HEADER_BYTES] != written:
+            raise ValueError(f"the header of {self.data.name}/{path.name} has changed")
+        return Guarded(array, self.sums[entry[SUMS] :] if self.check else None, path)
 
 
 def _map(data: Path, file: str, dtype: str, shape: list[int]) -> NDArray[Any]:
@@ -105,7 +198,7 @@ def _map(data: Path, file: str, dtype: str, shape: list[int]) -> NDArray[Any]:
         array = np.lib.format.open_memmap(path, "r")
     except FileNotFoundError:
         raise FileNotFoundError(f"{name} is missing") from None
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise ValueError(f"{name} is cut short, or is no plain array ({error})") from None
     except OSError as error:
         if error.errno == errno.EMFILE:
@@ -133,29 +226,11 @@ def _allow_more_files() -> bool:
     return False
 
 
-def _reference(data: Path, trail: Trail, protocol: int) -> Any:
-    if not data.is_dir():  # Fail in this process, where the user sees it, not in a worker.
-        raise _replaced(data)
-    return _reopen, (os.fspath(data), trail)
-
-
-def _reopen(folder: str, trail: Trail) -> Node:
+def _reopened(folder: str, check: bool) -> Folder:
     data = Path(folder)
-    if not data.is_dir():
+    if not data.is_dir() or (manifest := read_manifest(data.parent))["data"] != data.name:
         raise _replaced(data)
-    layout, origin = _rows_in(data)
-    for j in trail:
-        layout = layout["parts"][j]
-    return _open(data, layout, trail, origin)
-
-
-@lru_cache(4)
-def _rows_in(data: Path) -> Any:
-    """Each column is unpickled by itself, and a data folder never changes."""
-    manifest = read_manifest(data.parent)
-    if manifest["data"] != data.name:
-        raise _replaced(data)
-    return manifest["rows"], _origin(data, manifest)
+    return Folder(data, manifest, check)
 
 
 def _replaced(data: Path) -> FileNotFoundError:

@@ -19,17 +19,17 @@ from toys.core.hints import Hints, from_json, hints_of
 from toys.core.limits import check_manifest
 from toys.core.origins import Origin, rebuilt, source, to_keep
 from toys.core.protocol import Dataset
+from toys.disks.remote import Options, is_url
 from toys.node import Node
 from toys.ops.flow import Flow, flow_of
 from toys.sources import adapt, recognise
+from toys.store.buckets import uploaded
 from toys.store.chance import Chance
 from toys.store.checks import check_storable
+from toys.store.checksums import HEADER_BYTES, SUM, SUMS, Summing, header, of_manifest
 from toys.store.evaluate import Evaluation, write_iterable
 from toys.store.folders import FORMAT, MANIFEST, VERSION, drafted, located
 from toys.store.writer import INDEX, Growing, Layout, Writer
-
-HEADER_BYTES = 512
-"""Room for any shape, which is only known once the last row is written."""
 
 
 def save(
@@ -39,11 +39,18 @@ def save(
     num_workers: int = 0,
     overwrite: bool = False,
     seed: int | None = None,
+    storage_options: dict[str, Any] | None = None,
 ) -> None:
     """Write a dataset, a stream or any iterable of rows, to a folder that :func:`load` maps back.
 
     Memory stays bounded, and a failure at any moment leaves the old store whole, or none.
-    ``overwrite`` only ever replaces a store. ``num_workers`` and ``seed`` are as in :func:`cache`.
+
+    :param rows: a dataset, a stream or any iterable.
+    :param path: a folder or a URL. For a URL, the store is first written to the local disk.
+    :param num_workers: as in :func:`cache`.
+    :param overwrite: whether to replace a store that is there. Nothing else is ever replaced.
+    :param seed: as in :func:`cache`.
+    :param storage_options: for fsspec, such as credentials.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -53,7 +60,7 @@ def save(
     """
     if isinstance(rows, str | bytes | os.PathLike):
         raise TypeError("the rows come first and the path second, as in toys.save(rows, path).")
-    workers, store = at_least(0, num_workers, "num_workers"), located(path)
+    workers = at_least(0, num_workers, "num_workers")
     node = _as_node(rows)
     flow = flow_of(rows)
     chance = Chance.of(node or flow, "save", seed)
@@ -64,25 +71,25 @@ def save(
         )
     hints = _plain_hints(hints_of(rows) if node is None else node.hints)
 
-    write_store(
-        node or flow or rows, store, Evaluation(chance, workers), {"hints": hints}, overwrite
-    )
+    if is_url(path):
+        draft = uploaded(str(path).rstrip("/"), Options(storage_options or {}), overwrite=overwrite)
+    else:
+        draft = drafted(located(path), overwrite=overwrite)
+    write_store(node or flow or rows, draft, Evaluation(chance, workers), {"hints": hints})
 
 
-def write_store(
-    rows: Any, store: Path, evaluation: Evaluation, fields: dict[str, Any], overwrite: bool
-) -> None:
+def write_store(rows: Any, draft: Any, evaluation: Evaluation, fields: dict[str, Any]) -> None:
     """Write a node, a flow or an iterable. The manifest also gets these ``fields``."""
-    with drafted(store, overwrite=overwrite) as folder:
-        numbers = count()
-        writer = Writer(lambda: _File(folder / f"{next(numbers)}.npy"))
+    with draft as (folder, is_replacing):
+        numbers, sums = count(), bytearray()
+        writer = Writer(lambda: _File(folder / f"{next(numbers)}.npy", sums))
         if isinstance(rows, Node | Flow):
             replace(evaluation, check=check_storable, folder=folder).write(writer, rows)
         else:
             write_iterable(writer, rows, "save", check_storable)
-        if not (isinstance(rows, Node) or writer.length) and store.exists():
+        if not (isinstance(rows, Node) or writer.length) and is_replacing:
             raise ValueError(
-                f"no rows came, so {store} is kept as it was. A generator can only be read "
+                "no rows came, so the store is kept as it was. A generator can only be read "
                 "once: make it again. To empty the store, save an empty list."
             )
         manifest = {
@@ -93,8 +100,11 @@ def write_store(
             "origin": rebuilt(_origin(rows, writer.length), partial(_with_files, writer)),
             "rows": _without_classes(writer.finish()),
         }
+        (folder / SUMS).write_bytes(sums)
+        manifest[SUMS] = len(sums) // SUM.itemsize
+        manifest["checksum"] = of_manifest(manifest)
         text = json.dumps(manifest, indent=1, default=repr) + "\n"
-        check_manifest(len(text), store)
+        check_manifest(len(text), "this store")
         (folder / MANIFEST).write_text(text, "ascii")
 
 
@@ -158,18 +168,20 @@ def _without_classes(layout: Layout) -> Layout:
 class _File:
     """A growing ``.npy`` file. It is closed between writes, since there may be thousands."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, sums: bytearray) -> None:
+        """At the end, it adds its checksums to ``sums``."""
+        self.path, self.sums, self.summing = path, sums, Summing()
         path.write_bytes(bytes(HEADER_BYTES))
 
     def write(self, data: memoryview) -> None:
         with open(self.path, "r+b") as file:
             file.seek(0, os.SEEK_END)
             file.write(data)
+        self.summing.add(data)
 
     def finish(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:
-        header = repr({"descr": dtype.str, "fortran_order": False, "shape": shape})
-        start = np.lib.format.magic(1, 0) + (HEADER_BYTES - 10).to_bytes(2, "little")
         with open(self.path, "r+b") as file:
-            file.write((start + header.encode()).ljust(HEADER_BYTES - 1) + b"\n")
-        return {"file": self.path.name, "dtype": dtype.str, "shape": shape}
+            file.write(header(dtype.str, shape))
+        first = len(self.sums) // SUM.itemsize
+        self.sums += self.summing.finish()
+        return {"file": self.path.name, "dtype": dtype.str, "shape": shape, SUMS: first}

@@ -1,10 +1,11 @@
 """Image files as upright RGB tensors, decoded no larger than they are needed."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib import import_module
+from functools import partial
 from math import ceil, floor
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import interpolate
 
+from toys.core import extras
 from toys.core.errors import reraise
 
 Box = tuple[int, int, int, int]
@@ -36,13 +38,7 @@ MARGIN = 1.5
 """A JPEG is decoded at least so many times as large as the result, which keeps that sharp."""
 
 
-def library(module: str = "PIL.Image") -> Any:
-    """A module of the extra ``images``."""
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        error.add_note('Install the extra for images, as with: pip install ".[images]"')
-        raise
+library = partial(extras.library, module="PIL.Image", extra="images")
 
 
 def extensions() -> frozenset[str]:
@@ -63,7 +59,8 @@ def _formats() -> list[str]:
 class Photo:
     """An image file, and how short its shorter side is made."""
 
-    path: str
+    content: Any
+    """Its path, or its bytes."""
     size: int | None
 
     def read(self) -> torch.Tensor:
@@ -77,22 +74,25 @@ class Photo:
 
     @contextmanager
     def opened(self) -> Iterator["Opened"]:
-        image = library()
+        image, is_bytes = library(), isinstance(self.content, bytes)
+        name = f"an image of {len(self.content):,} bytes" if is_bytes else str(self.content)
         try:
-            with image.open(self.path, formats=_formats()) as file:
+            with image.open(
+                io.BytesIO(self.content) if is_bytes else name, formats=_formats()
+            ) as file:
                 if file.width * file.height > (image.MAX_IMAGE_PIXELS or sys.maxsize):
                     raise image.DecompressionBombError
                 yield Opened(file)
         except (image.DecompressionBombError, image.DecompressionBombWarning):
             raise OverflowError(
-                f"a picture may have at most {image.MAX_IMAGE_PIXELS:,} pixels, but {self.path} "
+                f"a picture may have at most {image.MAX_IMAGE_PIXELS:,} pixels, but {name} "
                 "has more. If you trust the file, raise PIL.Image.MAX_IMAGE_PIXELS."
             ) from None
         except Exception as error:
             fix = "toys.batches goes on without such files under skip_errors=, and lists them."
-            if self.path.lower().endswith((".heic", ".heif")):
+            if name.lower().endswith((".heic", ".heif")):
                 fix = "For HEIC, install pillow-heif and call its register_heif_opener()."
-            reraise(error, f"while decoding {self.path}. {fix}")
+            reraise(error, f"while decoding {name}. {fix}")
 
 
 class Opened:
@@ -103,7 +103,7 @@ class Opened:
         if self.is_jpeg:
             self.turn = _TURNS.get(file.getexif().get(0x0112), self.turn)
         else:
-            library("PIL.ImageOps").exif_transpose(file, in_place=True)
+            library(module="PIL.ImageOps").exif_transpose(file, in_place=True)
         self.file = file
         self.shape: tuple[int, int] = file.size if self.turn[0] else file.size[::-1]
 
@@ -138,7 +138,7 @@ class Opened:
             width, height = (ceil(side / reduction) for side in file.size)
             # It is a quarter faster, but refuses flaws that Pillow, and so torchvision, let pass.
             with suppress(ValueError):
-                pixels = library("simplejpeg").decode_jpeg(
+                pixels = library(module="simplejpeg").decode_jpeg(
                     file.fp.read(), min_height=height, min_width=width
                 )
                 if pixels.shape[:2] == (height, width):

@@ -1,0 +1,130 @@
+import io
+import os
+import pickle
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import PIL.Image
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import toys
+from tests.support import plain, told
+from toys.collate import Pad
+from toys.sources import parquet as module
+
+
+def write(path, rows=2, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, row_group_size=rows)
+    return path
+
+
+def test_files_folders_globs_and_lists_line_up_by_name(tmp_path):
+    a = write(tmp_path / "a.parquet", x=np.int32([1, 2, 3]), y=["a", "b", "c"])
+    b = write(tmp_path / "in/b.PARQUET", y=["d"], x=[2**40])
+    write(tmp_path / "_temporary/c.parquet", z=[0])
+    (tmp_path / "_SUCCESS").touch()
+    expected = [{"x": x, "y": y} for x, y in zip([1, 2, 3, 2**40], "abcd", strict=True)]
+    for paths in tmp_path, [a, b], [a, f"{tmp_path}/in/*"]:
+        ds = toys.parquet(paths)
+        assert list(ds) == list(pickle.loads(pickle.dumps(ds))) == expected
+        assert ds[0]["x"].dtype == np.int64
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_every_kind_of_column_from_every_writer(tmp_path, workers):
+    table = pa.table(
+        {
+            "n": [1, 2, 3, None, 5],
+            "f": [0.5, 1.5, 2.5, 3.5, 4.5],
+            "kind": pa.array(list("ababc")).dictionary_encode(),
+            "ids": [[1, 2], [3, 4], [], [5], [6, 7, 8]],
+            "box": [{"w": k, "h": -k} for k in range(5)],
+            "day": [date(2026, 1, k + 1) for k in range(5)],
+        }
+    )
+    pq.write_table(table, tmp_path / "0.parquet", row_group_size=2)
+    pl.from_arrow(table).write_parquet(tmp_path / "1.parquet", row_group_size=3)
+    ds = toys.parquet(tmp_path)
+    assert plain(list(ds)) == table.to_pylist() * 2
+    batches = list(toys.batches(ds, 3, collate_fn={"ids": Pad()}, num_workers=workers))
+    assert batches[0]["n"] == [1, 2, 3] and batches[1]["n"] == [None, 5, 1]
+    assert batches[1]["ids"].tolist() == [[5, 0, 0], [6, 7, 8], [1, 2, 0]]
+    assert batches[1]["box"]["h"].tolist() == [-3, -4, 0]
+
+
+def test_partitions_are_columns_and_the_index_is_none(tmp_path):
+    frame = pd.DataFrame({"year": [2025, 2026], "city": ["a b", "c"], "x": [1, 2]}, index=[7, 3])
+    frame.to_parquet(tmp_path, partition_cols=["year", "city"])
+    assert list(toys.parquet(tmp_path)) == frame.to_dict("records")
+
+
+def test_only_what_is_asked_for_is_read(tmp_path, monkeypatch):
+    write(tmp_path / "a.parquet", x=range(10), y=range(10), z=range(10))
+    asked, load = [], module.RowGroups.load
+    monkeypatch.setattr(module.RowGroups, "load", lambda s, *a: asked.append(a) or load(s, *a))
+    ds = toys.parquet(tmp_path)
+    assert (len(ds), toys.shape(ds), asked) == (10, ((), (), ()), [])
+    assert plain(list(toys.batches(toys.select(ds, "y")[[9, 2, 3]], 3))) == [{"y": [9, 2, 3]}]
+    assert sorted(asked) == [(1, "y"), (4, "y")]
+
+
+def test_files_that_do_not_go_together_are_named(tmp_path):
+    write(tmp_path / "a.parquet", x=[1], y=[1], z=[1])
+    write(tmp_path / "b.parquet", x=["one"], z=[2])
+    with pytest.raises(TypeError, match=r"'x' holds int64 in .*a.parquet, and string in .*b.parq"):
+        toys.parquet(tmp_path)
+    with pytest.raises(ValueError, match=r"b.parquet has no column 'y'"):
+        toys.parquet(tmp_path, columns=["y"])
+    assert list(toys.parquet(tmp_path, columns=["z"])) == [{"z": 1}, {"z": 2}]
+    (tmp_path / "b.parquet").write_bytes(b"PAR1 cut short")
+    with pytest.raises(ValueError) as caught:
+        toys.parquet(tmp_path)
+    assert "b.parquet" in told(caught.value)
+    with pytest.raises(FileNotFoundError, match="no file at"):
+        toys.parquet(tmp_path / "*.pq")
+
+
+def test_a_file_must_not_change(tmp_path):
+    path = write(tmp_path / "a.parquet", x=range(4))
+    ds = toys.parquet(path)
+    os.utime(write(path, x=range(4, 8)), ns=(1, 1))
+    with pytest.raises(OSError, match="has changed"):
+        ds[0]
+
+
+def test_a_file_that_is_opened_twice_holds_copies(tmp_path):
+    paths = [write(tmp_path / f"{k}.parquet", x=range(20 * k, 20 * k + 20)) for k in range(2)]
+    train, test = toys.split(toys.concat(toys.parquet(paths), toys.parquet(paths[1])), 0.5)
+    assert not {row["x"] for row in train} & {row["x"] for row in test}
+
+
+def test_images_are_decoded_from_bytes(tmp_path):
+    PIL.Image.new("L", (8, 4), 200).save(png := io.BytesIO(), "PNG")
+    cells = [png.getvalue(), b"broken"]
+    structs = [{"bytes": cell, "path": "a.png"} for cell in cells]
+    ds = toys.parquet(write(tmp_path / "a.parquet", plain=cells, struct=structs))
+    for column in "plain", "struct":
+        decoded = toys.images(ds, column=column, size=2)
+        assert decoded[0][column].tolist() == [[[200] * 4] * 2] * 3
+        with pytest.raises(OSError) as caught:
+            list(toys.batches(decoded, 2))
+        assert "row 1" in told(caught.value)
+
+
+def test_zarr_and_dask_arrays_are_sources(tmp_path):
+    import dask.array
+    import zarr
+
+    data = np.arange(60_000.0).reshape(-1, 3)
+    stored = zarr.create_array(tmp_path / "z", data=data, chunks=(3000, 2))
+    for array in stored, dask.array.from_array(data, 3000):
+        rows = np.random.default_rng(0).integers(len(data), size=50)
+        assert toys.shape(array) == ((), (), ())
+        assert np.array_equal(next(iter(toys.batches(toys.subset(array, rows), 50))), data[rows])
+        assert toys.select(array, 1)[7] == (22.0,)
+        assert sum(map(len, toys.batches(array, 999, shuffle=True, num_workers=1))) == len(data)

@@ -1,0 +1,1 @@
+"""Bytes from local and remote files, and the disk cache in front of the remote ones."""
