@@ -34,5 +34,18 @@ def _own_disk_cache_and_no_cloud(tmp_path_factory):
 
 def pytest_configure():
     """Doctest looks for a class in the module that it names, and these are not found there."""
+def pytest_collection_modifyitems(items):
+    """CUDA's tests come last: once it has started, toys spawns the workers that others fork."""
+    items.sort(key=lambda item: item.get_closest_marker("cuda") is not None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs a GPU, and skips without one")
+    # Doctest looks for a class in the module that it names, and these are not found there.
     toys.__test__ = {"Model": toys.Model, "BaseEstimator": toys.BaseEstimator}
     toys.__test__["labels"] = toys.transforms.Vocab.labels.__doc__

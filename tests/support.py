@@ -15,7 +15,7 @@ import toys
 
 DATA = Path(os.environ.get("TOYS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="TOYS_DATA names no folder of real data")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+needs_cuda = pytest.mark.cuda
 
 
 class Foreign:
