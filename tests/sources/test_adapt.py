@@ -388,6 +388,13 @@ def test_a_damaged_hdf5_chunk_fails_only_its_own_rows(tmp_path):
     assert "row 3" in told(error.value) and "column 1 ('x')" in told(error.value)
 
 
+def test_hdf5_pickles_as_its_path_on_windows(tmp_path, monkeypatch):
+    monkeypatch.setattr(h5py.File, "driver", "windows")
+    array = np.arange(10_000.0)
+    pickled = pickle.dumps(view(hdf5(tmp_path, array, compression="gzip")["x"]))
+    assert len(pickled) < array.nbytes / 10 and pickle.loads(pickled)[-1] == 9999
+
+
 def test_hdf5_without_a_path():
     with h5py.File(io.BytesIO(), "w") as file:
         file["x"] = X

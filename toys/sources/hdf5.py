@@ -71,7 +71,8 @@ def _place(dataset: Any) -> Any:
 def _path(dataset: Any) -> str | None:
     """The path at which another process finds the same dataset, if there is one."""
     file = dataset.file
-    if file.driver != "sec2" or dataset.name is None:
+    # On Windows, h5py has another name for the same driver.
+    if file.driver not in ("sec2", "windows") or dataset.name is None:
         return None
     path = os.path.abspath(file.filename)
     try:
