@@ -4,7 +4,7 @@ import hashlib
 import operator
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,36 @@ def as_seed(seed: Any) -> int:
 @contextmanager
 def generators_kept() -> Iterator[None]:
     """Undo whatever the body draws from Python's, NumPy's and torch's global generators."""
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
-    with GLOBALS.kept(), torch.random.fork_rng(devices):
+    with GLOBALS.kept(), ExitStack() as undo:
+        # These are all that torch.manual_seed seeds.
+        for name in "cuda", "xpu", "mps", "mtia", torch._C._get_privateuse1_backend_name():
+            if (backend := getattr(torch, name, None)) is None:
+                continue
+            if _has_started(backend):
+                for k in range(backend.device_count()):
+                    undo.callback(backend.set_rng_state, backend.get_rng_state(k), k)
+            elif queue := getattr(backend, "_lazy_seed_tracker", None):
+                undo.callback(_queue_again, backend, dict(vars(queue)))
         yield
+
+
+def _has_started(backend: Any) -> bool:
+    """Whether its generators exist. To ask for their states any earlier would start it."""
+    if hasattr(backend, "is_initialized"):
+        return bool(backend.is_initialized())
+    is_usable = hasattr(backend, "get_rng_state") and hasattr(backend, "_is_in_bad_fork")
+    return is_usable and backend.is_available() and not backend._is_in_bad_fork()
+
+
+def _queue_again(backend: Any, seeds: dict[str, Any]) -> None:
+    """Put back the seeds that were waiting for a back end to start, or use them if it has."""
+    queue = backend._lazy_seed_tracker
+    vars(queue).update(seeds)
+    if _has_started(backend):
+        if hasattr(backend, "seed_all"):  # A device that had no seed gets a random one.
+            backend.seed_all()
+        for seed, _ in filter(None, queue.get_calls()):
+            seed()
 
 
 @contextmanager
