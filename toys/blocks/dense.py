@@ -17,6 +17,11 @@ from toys.core.trees import copied
 TENSOR_CODES = "?bBhHiIlLqQefdFD"
 """The NumPy dtypes that torch has too."""
 
+MOST_UNPINNED = 2**13
+"""CUDA queues copies of so few bytes from ordinary memory. Many larger ones wait for the GPU."""
+
+WITHOUT_FLOAT64 = ("mps",)
+
 
 def taker(array: NDArray[Any]) -> Callable[[Index, int], NDArray[Any]]:
     """The fastest way to copy rows into a new C-contiguous array. Call it as ``take(index, 0)``."""
@@ -41,7 +46,7 @@ def numpy_alias(data: Any) -> NDArray[Any] | None:
     if isinstance(data, np.ndarray):
         return data
     try:
-        return None if data.requires_grad else data.numpy()
+        return data.numpy() if data.is_cpu and not data.requires_grad else None
     except (TypeError, RuntimeError):
         return None
 
@@ -56,6 +61,39 @@ def to_tensor(array: NDArray[Any]) -> torch.Tensor:
     if not array.dtype.isnative or array.dtype.char == "Q":
         array = array.astype(array.dtype.name)
     return torch.from_numpy(array)
+
+
+def pinned_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    """A tensor in page-locked memory, if it is on the CPU and torch can pin its kind."""
+    if not tensor.is_cpu or tensor.is_quantized or tensor.is_mkldnn:
+        return tensor
+    # The copy gets the same strides, and cannot be written if they are those of expand().
+    is_expanded = is_strided(tensor) and 0 in tensor.stride()
+    return (tensor.contiguous() if is_expanded else tensor).pin_memory()
+
+
+def is_strided(tensor: torch.Tensor) -> bool:
+    """Whether it is one plain block of numbers."""
+    return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+
+
+def widest_float(device: torch.device | None) -> torch.dtype:
+    return torch.float32 if device and device.type in WITHOUT_FLOAT64 else torch.float64
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """``tensor.to(device)``, but without waiting for a GPU's work, and in a dtype that it has."""
+    if device.type in WITHOUT_FLOAT64 and tensor.dtype in (torch.float64, torch.complex128):
+        tensor = tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
+    if not (device.type == "cuda" and tensor.is_cpu and is_strided(tensor)):
+        return tensor.to(device)
+    source = pinned_tensor(tensor) if tensor.nbytes > MOST_UNPINNED else tensor
+    return source.to(device, non_blocking=True)
+
+
+def beside(tensor: torch.Tensor, array: NDArray[Any]) -> torch.Tensor:
+    """A copy of an array, on a tensor's device."""
+    return to_device(torch.from_numpy(array.copy()), tensor.device)
 
 
 def exact_dtype(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any] | None:
@@ -133,7 +171,7 @@ class Dense(Block):
         data = self.data
         if (alias := numpy_alias(data)) is not None:
             return Dense(taker(alias)(index, 0), self.cells)
-        return Dense(data[torch.tensor(index, device=data.device)].contiguous(), "torch")
+        return Dense(data.index_select(0, beside(data, index)).contiguous(), "torch")
 
     def column(self, position: int | slice) -> "Dense":
         """``data[:, position]``, without a copy."""
@@ -153,16 +191,16 @@ class Dense(Block):
         return Dense(torch.cat(arrays), "torch")
 
 
-class Subclassed(Dense):
-    """An array whose items read as a subclass of tensor, which torch's collation would drop."""
+class OfKind(Dense):
+    """Items that read as a subclass of tensor, which torch's collation would drop."""
 
-    def __init__(self, data: NDArray[Any], kind: type[torch.Tensor]) -> None:
+    def __init__(self, data: Any, kind: type[torch.Tensor]) -> None:
         super().__init__(data, "torch")
         self.kind = kind
 
     @property
     def array(self) -> Any:
-        return torch.from_numpy(self.data).as_subclass(self.kind)
+        return super().array.as_subclass(self.kind)
 
     def value(self, i: int) -> Any:
         return super().value(i).as_subclass(self.kind)
@@ -170,13 +208,17 @@ class Subclassed(Dense):
     def __iter__(self) -> Iterator[Any]:
         return map(self.value, range(self.length))
 
-    def take(self, index: Index) -> "Subclassed":
-        return Subclassed(super().take(index).data, self.kind)
+    def take(self, index: Index) -> Self:
+        return type(self)(super().take(index).data, self.kind)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Block | None:
         whole = super().join(blocks) if len({block.kind for block in blocks}) == 1 else None
-        return Subclassed(whole.data, blocks[0].kind) if isinstance(whole, Dense) else None
+        return cls(whole.data, blocks[0].kind) if isinstance(whole, Dense) else None
+
+
+class Subclassed(OfKind):
+    """Those that are held in an array, and so can be stored as they are."""
 
 
 @cache

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks import Ragged
-from toys.blocks.dense import to_tensor
+from toys.blocks.dense import beside, to_tensor
 from toys.collate.cells import Apart, as_dtype, is_integer
 from toys.core.errors import BatchError
 from toys.core.selections import Index
@@ -53,6 +53,10 @@ def padded(
         batch = like.new_full(full, value)
     if isinstance(cells, Ragged) and (len(shape) == 1 or (cells.shapes[:, 1:] == shape[1:]).all()):
         _copy_runs(cells, kept[:, 0].tolist(), batch, left)
+    elif isinstance(cells, Apart) and _are_whole_on_a_device(cells, kept, shape):
+        # Two kernels in all, where the loop below would launch one for each cell.
+        places = beside(batch, np.flatnonzero(mask_of(kept, shape, [0], left).numpy()))
+        batch.flatten(0, 1)[places] = torch.cat(list(cells.cells))
     else:
         arrays = _views(cells) if isinstance(cells, Ragged) else cells.cells
         for k, (cell, sizes) in enumerate(zip(arrays, kept.tolist(), strict=True)):
@@ -69,6 +73,13 @@ def ends_of(cells: Ragged | Apart, kept: Index) -> Ragged | Apart:
         return cells.part(skips[:, 0], kept[:, 0])
     pairs = zip(_views(cells) if isinstance(cells, Ragged) else cells.cells, skips, strict=True)
     return Apart([cell[*[slice(skip, None) for skip in own]] for cell, own in pairs], kept)
+def _are_whole_on_a_device(cells: Apart, kept: Index, shape: list[int]) -> bool:
+    """Whether the cells are all on one accelerator, uncut, and padded along their first axis."""
+    first = cells.cells[0]
+    if isinstance(first, np.ndarray) or first.is_cpu or not first.dtype.is_signed:
+        return False  # torch cannot index most unsigned integers.
+    is_whole = (cells.shapes == kept).all() and (kept[:, 1:] == shape[1:]).all()
+    return bool(is_whole) and len({cell.device for cell in cells.cells}) == 1
 
 
 def _indexed(cells: Ragged, kept: Index, size: int, value: float, left: bool) -> NDArray[Any]:
