@@ -376,11 +376,13 @@ def test_an_iterable_dataset_passes_through():
     assert plain(list(toys.batches(Counting(), 2))) == [[0, 1], [2]]
 
 
-def test_pinning_is_the_default_with_cuda(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert not toys.batches([1]).pin_memory
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert toys.batches([1]).pin_memory and not toys.batches([1], pin_memory=False).pin_memory
+@pytest.mark.filterwarnings("ignore:pin_memory is true")
+def test_pinning_is_the_default_once_cuda_is_in_use(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    early = toys.batches([1])
+    assert early.pin_memory is False and toys.batches([1], pin_memory=True).pin_memory
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    assert early.pin_memory is True and not toys.batches([1], pin_memory=False).pin_memory
     elsewhere = torch.ones(2, device="meta")
     for ds in (elsewhere, list(elsewhere)):
         assert next(iter(toys.batches(ds, 2, pin_memory=True))).is_meta

@@ -1,8 +1,11 @@
 """Doing one thing to everything in a row or a batch."""
 
 import copy
-from collections.abc import Callable, Mapping, MutableMapping
+import operator
+from collections import UserString
+from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,8 @@ from torch.nn.utils.rnn import PackedSequence
 
 from toys.core.schema import ATOMS, Row
 from toys.core.shapes import is_image
+
+_FLAT = str, bytes, bytearray, memoryview, range, UserString
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -44,6 +49,37 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
                 object.__setattr__(twin, name, map_leaves(function, getattr(value, name)))
             return twin
     return function(value)
+
+
+def map_having(method: str, function: Callable[[Any], Any], batch: Any) -> Any:
+    """Apply ``function`` to all that has a method, in any container that torch's pinning enters."""
+    # A recursive closure would be a cycle, and keep a GPU's tensors until a collection.
+    return map_leaves(partial(_visit, method, function), batch)
+
+
+def _visit(method: str, function: Callable[[Any], Any], leaf: Any) -> Any:
+    if hasattr(leaf, method):
+        return function(leaf)
+    if isinstance(leaf, _FLAT) or not isinstance(leaf, Mapping | Sequence):
+        return leaf
+    old = list(leaf.values() if isinstance(leaf, Mapping) else leaf)
+    new = map_having(method, function, old)
+    return leaf if all(map(operator.is_, old, new)) else _refilled(leaf, new)
+
+
+def _refilled(container: Any, items: list[Any]) -> Any:
+    """A container like this one with other items, or a plain one if none can be made."""
+    is_mapping = isinstance(container, Mapping)
+    plain = dict(zip(container, items, strict=True)) if is_mapping else items
+    try:
+        if not isinstance(container, MutableMapping | MutableSequence):
+            return type(container)(plain)
+        clone = copy.copy(container)
+        for key, item in zip(container if is_mapping else range(len(items)), items, strict=True):
+            clone[key] = item
+    except TypeError:
+        return plain
+    return clone
 
 
 def copied(value: Any) -> Any:

@@ -16,7 +16,7 @@ from toys.core.checks import at_least
 from toys.core.hints import DRAWS, SAMPLERS, TORCH_ARGUMENTS, hints_of, resolve
 from toys.core.randomness import as_seed
 from toys.loader.batcher import SeededBatcher
-from toys.loader.devices import ToDevice
+from toys.loader.devices import ToDevice, uses_cuda
 from toys.loader.feed import Feed
 from toys.loader.loader import Loader, SeededLoader
 from toys.loader.options import OPTIONS, check_conflicts, check_one_order, with_batcher
@@ -59,10 +59,7 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
     arguments["collate_fn"] = collate_fn
     if (device := arguments.pop("device", None)) is not None:
         arguments["collate_fn"] = ToDevice(collate_fn, torch.device(device))
-    elif "pin_memory" not in arguments and torch.cuda.is_available():
-        blocks = [each.in_memory() for each in node.walk()] if node else []
-        arrays = [block.data for block in blocks if isinstance(block, Dense)]
-        arguments["pin_memory"] = all(getattr(array, "is_cpu", True) for array in arrays)
+    arguments.setdefault("pin_memory", False if _is_partly_on_a_gpu(node) else None)
     has_epochs = isinstance(arguments.get("batch_sampler"), SeededBatcher)
     is_gathered = hasattr(ds, "__toys_node__") and isinstance(collate_fn, Collator)
     if node and (is_gathered or (has_epochs and node.takes_generators)):
@@ -70,6 +67,13 @@ def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any])
     if flow:
         return (StreamLoader if ds.seed is None else SeededStreamLoader)(ds, **arguments)
     return (SeededLoader if has_epochs else Loader)(ds, **arguments)
+
+
+def _is_partly_on_a_gpu(node: Node | None) -> bool:
+    """A stock loader that is rebuilt from ours would fail to pin such data."""
+    blocks = [each.in_memory() for each in node.walk()] if node and uses_cuda() else []
+    arrays = [block.data for block in blocks if type(block) is Dense]
+    return not all(getattr(array, "is_cpu", True) for array in arrays)
 
 
 def _forwards_only(dataset: IterableDataset[Any], arguments: dict[str, Any]) -> Any:

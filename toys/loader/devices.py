@@ -3,36 +3,56 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import get_worker_info
 
+from toys.blocks.dense import is_strided, pinned_tensor, to_device
 from toys.collate.base import CollateFn
 from toys.core.errors import throw
-from toys.core.trees import map_leaves
+from toys.core.trees import map_having
+
+SMALL_BYTES = 2**16
+"""A copy of this size takes less time than a change of stream."""
 
 
 def can_pin() -> bool:
     return torch.cuda.is_available() or torch.xpu.is_available()
 
 
+def uses_cuda() -> bool:
+    """Whether this process does. Even to ask if it could would bar its forks from CUDA."""
+    return torch.cuda.is_initialized()  # type: ignore[no-untyped-call, no-any-return]
+
+
+def is_current_gpu(device: torch.device) -> bool:
+    """torch's pinning thread opens a context on the current GPU, whichever the batches are for."""
+    return device.type == "cuda" and device.index in (None, torch.cuda.current_device())
+
+
 def pinned(batch: Any) -> Any:
     """Pin what is on the CPU; torch's own pinning fails on the rest."""
-    return map_leaves(_pin, batch)
+    return map_having("pin_memory", _pin, batch)
 
 
 def _pin(leaf: Any) -> Any:
-    data = leaf.data if isinstance(leaf, PackedSequence) else leaf
-    if isinstance(data, torch.Tensor) and not data.is_cpu:
-        return leaf
-    return leaf.pin_memory() if hasattr(leaf, "pin_memory") else leaf
+    if isinstance(leaf, torch.Tensor):
+        return pinned_tensor(leaf)
+    return leaf if isinstance(leaf, PackedSequence) and not leaf.data.is_cpu else leaf.pin_memory()
 
 
 def moved(batch: Any, device: torch.device) -> Any:
-    return map_leaves(lambda leaf: leaf.to(device) if hasattr(leaf, "to") else leaf, batch)
+    return map_having("to", partial(_move, device), batch)
+
+
+def _move(device: torch.device, leaf: Any) -> Any:
+    if isinstance(leaf, PackedSequence):  # Its batch_sizes stay on the CPU.
+        data, *orders = moved([leaf.data, leaf.sorted_indices, leaf.unsorted_indices], device)
+        return type(leaf)(data, leaf.batch_sizes, *orders)
+    return to_device(leaf, device) if isinstance(leaf, torch.Tensor) else leaf.to(device)
 
 
 @dataclass(frozen=True)
@@ -66,7 +86,7 @@ def delivered(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
     """The batches on a device. On CUDA, each is copied while the one before it is used."""
     if device.type != "cuda":
         return map(partial(moved, device=device), batches)
-    stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    stream = _copying_stream(torch.cuda.current_device() if device.index is None else device.index)
     return map(operator.call, one_ahead(batches, partial(_start_copy, stream)))
 
 
@@ -89,26 +109,31 @@ def one_ahead(
         yield waiting
 
 
+@cache
+def _copying_stream(index: int) -> torch.cuda.Stream:
+    """One for all epochs, since the allocator keeps each stream's free memory apart."""
+    return torch.cuda.Stream(index)  # type: ignore[no-untyped-call]
+
+
 def _start_copy(stream: torch.cuda.Stream, batch: Any) -> Callable[[], Any]:
-    with torch.cuda.stream(stream):
-        copy = map_leaves(partial(_copy_from_cpu, stream.device), batch)
-    copied = stream.record_event()
+    device, copies = stream.device, []
 
-    def finish() -> Any:
-        user = torch.cuda.current_stream(stream.device)
-        user.wait_event(copied)
-        map_leaves(partial(_mark_used, user), copy)
-        return moved(copy, stream.device)  # What was on another GPU goes in its stream's order.
+    def start(leaf: Any) -> Any:
+        is_plain = isinstance(leaf, torch.Tensor) and leaf.is_cpu and is_strided(leaf)
+        # record_stream has no kernel for sparse, nested or quantized tensors.
+        if not (is_plain and leaf.nbytes > SMALL_BYTES):
+            return _move(device, leaf)
+        with torch.cuda.stream(stream):
+            copies.append(to_device(leaf, device))
+        return copies[-1]
 
-    return finish
-
-
-def _copy_from_cpu(device: torch.device, leaf: Any) -> Any:
-    on_cpu = isinstance(leaf, torch.Tensor) and leaf.is_cpu
-    return leaf.pin_memory().to(device, non_blocking=True) if on_cpu else leaf
+    batch = map_having("to", start, batch)
+    return partial(_arrived, batch, copies, stream.record_event()) if copies else lambda: batch
 
 
-def _mark_used(stream: torch.cuda.Stream, leaf: Any) -> None:
-    """Keep the allocator from handing the memory to the next copy while ``stream`` reads it."""
-    if isinstance(leaf, torch.Tensor) and leaf.device == stream.device:
-        leaf.record_stream(stream)
+def _arrived(batch: Any, copies: list[torch.Tensor], copied: torch.cuda.Event) -> Any:
+    user = torch.cuda.current_stream(copies[0].device)
+    user.wait_event(copied)
+    for each in copies:  # Or the allocator would hand its memory to the next copy too early.
+        each.record_stream(user)
+    return batch

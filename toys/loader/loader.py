@@ -14,7 +14,7 @@ from toys.core.cursor import Cursor
 from toys.core.randomness import draw_seed, generator_for
 from toys.loader import frameworks
 from toys.loader.batcher import Batcher, SeededBatcher
-from toys.loader.devices import ToDevice, can_pin, delivered, pinned
+from toys.loader.devices import ToDevice, can_pin, delivered, is_current_gpu, pinned, uses_cuda
 from toys.loader.feed import Feed, gatherable, gathering
 from toys.loader.order import Order
 from toys.loader.passes import Bookmark
@@ -72,6 +72,21 @@ class Loader(DataLoader[Any]):
     @dataset.setter
     def dataset(self, own: Any) -> None:
         vars(self)["dataset"] = own
+
+    @property
+    def pin_memory(self) -> bool:
+        """Unless it was given, whether the next pass gains by pinning."""
+        if (given := vars(self)["pin_memory"]) is not None:
+            return given  # type: ignore[no-any-return]
+        if (device := self.device) is None:
+            return uses_cuda()
+        # This takes the pinning off the main thread. A stock loader would pin after the move.
+        has_helpers = bool(self.num_workers or self.threads)
+        return has_helpers and not frameworks.accelerate_is_asking() and is_current_gpu(device)
+
+    @pin_memory.setter
+    def pin_memory(self, given: bool | None) -> None:
+        vars(self)["pin_memory"] = given
 
     @property
     def device(self) -> torch.device | None:
