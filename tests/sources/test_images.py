@@ -3,6 +3,7 @@ import pickle
 import struct
 import warnings
 import zlib
+from importlib.metadata import version
 from itertools import islice
 from unittest import mock
 
@@ -82,7 +83,9 @@ def test_floats_and_palettes_with_transparency(tmp_path):
 
 
 RESIZES = [v2.RandomResizedCrop((40, 56)), v2.Resize(50), v1.Resize((33, 60))]
-RESIZES += [v1.RandomResizedCrop(48), v2.Resize(None, "bicubic", max_size=70)]
+# Older releases of torchvision take no string here.
+BICUBIC = v2.InterpolationMode.BICUBIC if version("torchvision") < "0.29" else "bicubic"
+RESIZES += [v1.RandomResizedCrop(48), v2.Resize(None, BICUBIC, max_size=70)]
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])

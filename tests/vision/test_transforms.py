@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -18,8 +19,9 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import toys
+from tests.gpu import waits_for_the_gpu
 from tests.photos import made, scene
-from tests.support import assert_identical, generator_states, seed_all, told
+from tests.support import assert_identical, generator_states, needs_cuda, seed_all, told
 from toys.vision.words import UNIFORM, draw_row, draw_rows
 
 NAMES = "MNIST FashionMNIST KMNIST EMNIST QMNIST CIFAR10 CIFAR100 SVHN".split()
@@ -241,6 +243,53 @@ def test_whole_rows_workers_seeds_and_accelerate(datasets):
     seeded = [list(toys.batches(each, 4, seed=0)) for each in (ds, toys.map(ds, tuple))]
     assert_identical(*seeded)
     assert type(next(iter(toys.hint(ds)))[0]) is tv_tensors.Image
+
+
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+
+
+@contextmanager
+def beyond_numpy():
+    """Has tensors on the CPU take the path of those on a GPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in "blocks.dense", "vision.pictures", "store.encode":
+            patch.setattr(f"toys.{module}.numpy_alias", lambda x: None if torch.is_tensor(x) else x)
+        yield
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@settings(max_examples=200)
+@given(data=st.data())
+def test_images_on_a_device(device, data):
+    pixels = PIXELS.to(device, copy=True)
+    ds = toys.map(toys.columns(pixels, range(ROWS)), data.draw(transforms(3, "tensor")), column=0)
+    if data.draw(st.booleans()):
+        ds = toys.map(ds, data.draw(geometry(v2)), column=0)
+    if data.draw(st.booleans()):
+        ds = toys.map(ds, lambda x: torch.rand(()), column=1)
+    with beyond_numpy():
+        assert_as_torch(ds, 3)
+    assert torch.equal(pixels.cpu(), PIXELS)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_images_on_a_device_are_batched_and_keep_their_class(device):
+    source = toys.columns(PIXELS.to(device), range(ROWS))
+    ds = toys.map(source, v2.Compose(USUAL[v2]), column=0)
+    with beyond_numpy():
+        assert assert_as_torch(ds)
+        assert count_normalisations(lambda: toys.batches(ds, 4)) == 3  # Once a batch.
+        images = toys.map(source, v2.ToImage(), column=0)
+        for each in images, toys.cache(images):
+            rows = next(iter(toys.batches(each, 4, collate_fn=list)))
+            assert {(type(x), x.device.type) for x, _ in rows} == {(tv_tensors.Image, device)}
+
+
+@needs_cuda
+def test_transforms_do_not_wait_for_the_gpu():
+    ds = toys.map(toys.columns(PIXELS.cuda(), range(ROWS)), v2.Compose(USUAL[v2]), column=0)
+    loader = toys.batches(ds, 4)
+    assert not waits_for_the_gpu(lambda: list(loader))
 
 
 def test_a_known_start_is_batched_before_an_unknown_end(datasets):

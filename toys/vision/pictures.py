@@ -6,14 +6,15 @@ from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
+import torch
 
 from toys.blocks import Block, Dense, Objects
-from toys.blocks.dense import Subclassed
+from toys.blocks.dense import OfKind, Subclassed, numpy_alias
 from toys.core.selections import Index
 from toys.core.trees import copied
 from toys.node.reader import Staged
 from toys.vision.photos import library
-from toys.vision.plans import Batch, Form, Pixels, Plan
+from toys.vision.plans import DTYPES, Batch, Form, Pixels, Plan
 from toys.vision.recipes import Recipe, as_pixels, tv_tensors
 from toys.vision.words import draw_row, draw_rows
 
@@ -102,8 +103,10 @@ def _finished(plan: Plan | None, image: Any, draws: list[int]) -> Any:
     return _block(plan, _applied(plan, [image], np.array([draws], np.intp))).value(0)
 
 
-def _applied(plan: Plan, images: Any, draws: Index, result: Pixels | None = None) -> Pixels:
-    """``images`` is an array, or a sequence of the pixels of each. They may be changed."""
+def _applied(plan: Plan, images: Any, draws: Index, result: Pixels | None = None) -> Any:
+    """``images`` is an array, a tensor, or a sequence of each one's pixels. They may be changed."""
+    if isinstance(images, torch.Tensor):
+        return plan.on_device(images, draws)
     count = max(CHUNK_NUMBERS // prod(plan.form[2:]), 1)
     if result is None:
         # Large arrays of NumPy's get huge pages, and are filled many times faster than torch's.
@@ -115,25 +118,29 @@ def _applied(plan: Plan, images: Any, draws: Index, result: Pixels | None = None
     return result
 
 
-def _block(plan: Plan, pixels: Pixels) -> Block:
+def _block(plan: Plan, pixels: Any) -> Block:
     if plan.form.kind == "image":
-        return Subclassed(pixels, tv_tensors().Image)
+        return (Subclassed if type(pixels) is np.ndarray else OfKind)(pixels, tv_tensors().Image)
     return Dense(pixels, "torch")
 
 
 def _stacked(block: Block) -> tuple[Form | None, Any]:
     """The form and the pixels of a block that is one array of images."""
-    if type(block) not in (Dense, PilImages, Subclassed) or not block.length:
+    if type(block) not in (Dense, PilImages, Subclassed, OfKind) or not block.length:
         return None, None
     assert isinstance(block, Dense)
     pixels = block.data
     kind: Any = (
         "pil" if type(block) is PilImages else "array" if block.cells == "numpy" else "tensor"
     )
-    if type(block) is Subclassed:
+    if isinstance(block, OfKind):
         kind = "image" if block.kind is tv_tensors().Image else None
     if kind in ("pil", "array") and pixels.ndim in (3, 4):
         pixels = pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
-    if not (kind and type(pixels) is np.ndarray and pixels.ndim == 4 and pixels.size):
+    dtype = pixels.dtype if type(pixels) is np.ndarray else None
+    if type(pixels) is torch.Tensor and pixels.dtype in DTYPES and numpy_alias(pixels) is None:
+        is_changeable = pixels.is_contiguous() and not pixels.requires_grad
+        dtype = np.dtype(DTYPES[pixels.dtype]) if is_changeable else None
+    if not (kind and dtype is not None and pixels.ndim == 4 and all(pixels.shape)):
         return None, None
-    return Form(kind, pixels.dtype, *pixels.shape[1:]), pixels
+    return Form(kind, dtype, *pixels.shape[1:]), pixels

@@ -1,4 +1,4 @@
-"""torchvision's transforms as NumPy operations on a batch, which give the very same bits."""
+"""torchvision's transforms as operations on a batch, which give the very same bits."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from toys.blocks.dense import beside
 from toys.core.selections import Index
 from toys.vision.known import is_v2
 from toys.vision.words import UNIFORM
@@ -16,7 +18,7 @@ from toys.vision.words import UNIFORM
 Pixels = NDArray[Any]
 """Images as (rows, channels, height, width), with any strides. An operation may change them."""
 
-_DTYPES = {torch.uint8: np.uint8, torch.float32: np.float32, torch.float64: np.float64}
+DTYPES = {torch.uint8: np.uint8, torch.float32: np.float32, torch.float64: np.float64}
 
 
 class Form(NamedTuple):
@@ -56,8 +58,8 @@ class Plan:
         """Of the results."""
         self.ranges: list[int] = []
         """Each row draws a number below each of these, in turn."""
-        self.operations: list[Callable[[Pixels, Batch], Pixels]] = []
-        _require(form.dtype in _DTYPES.values() and torch.get_default_dtype() is torch.float32)
+        self.operations: list[partial[Pixels]] = []
+        _require(form.dtype in DTYPES.values() and torch.get_default_dtype() is torch.float32)
         for transform in transforms:
             _require(is_v2(transform) or self.form.kind != "image")
             STEPS[type(transform).__name__](self, transform)
@@ -68,6 +70,12 @@ class Plan:
             pixels = operation(pixels, batch)
         if pixels is not batch.result:
             batch.result[:] = pixels
+
+    def on_device(self, pixels: Tensor, draws: Index) -> Tensor:
+        """The same for images that NumPy cannot reach."""
+        for each in self.operations:
+            pixels = _ON_DEVICE[each.func](*each.args, pixels, draws)
+        return pixels.contiguous()
 
     def _add(self, operation: Callable[..., Pixels], *given: Any, **form: Any) -> None:
         self.operations.append(partial(operation, *given))
@@ -157,7 +165,7 @@ class Plan:
 
     def to_dtype(self, transform: Any) -> None:
         _require(self.form.kind in ("tensor", "image") and isinstance(transform.dtype, torch.dtype))
-        dtype: Any = _DTYPES.get(transform.dtype)
+        dtype: Any = DTYPES.get(transform.dtype)
         if self.form.dtype == dtype:
             return
         _require(dtype in (np.float32, np.float64))
@@ -256,3 +264,52 @@ def _normalized(mean: Pixels, std: Pixels, pixels: Pixels, _: Batch) -> Pixels:
     pixels -= mean
     pixels /= std
     return pixels
+
+
+def _padded_tensor(sides: Sequence[int], fill: Pixels, mode: Any, pixels: Tensor, _: Index) -> Any:
+    (left, top, right, bottom), (rows, channels, height, width) = sides, pixels.shape
+    if mode != "constant":
+        down = beside(pixels, np.pad(np.arange(height), (top, bottom), mode))
+        across = beside(pixels, np.pad(np.arange(width), (left, right), mode))
+        return pixels[:, :, down[:, None], across]
+    result = pixels.new_empty(rows, channels, top + height + bottom, left + width + right)
+    result[:] = beside(pixels, fill) if len(fill) > 1 else fill.item()
+    result[:, :, top : top + height, left : left + width] = pixels
+    return result
+
+
+def _cropped_tensor(
+    places: list[int | None], height: int, width: int, pixels: Tensor, draws: Index
+) -> Tensor:
+    corners = [np.zeros(len(draws), np.intp) if k is None else draws[:, k] for k in places]
+    rows, top, left = beside(pixels, np.stack([np.arange(len(draws)), *corners]))
+    return pixels.unfold(2, height, 1).unfold(3, width, 1)[rows, :, top, left]
+
+
+def _flipped_tensor(place: int, below: float, axis: int, pixels: Tensor, draws: Index) -> Tensor:
+    is_flipped = beside(pixels, draws[:, place, None, None, None] < below)
+    return pixels.flip(axis).where(is_flipped, pixels)
+
+
+def _converted_tensor(dtype: Any, pixels: Tensor, _: Index) -> Tensor:
+    return pixels.to(torch.float32 if dtype == np.float32 else torch.float64)
+
+
+def _scaled_tensor(operation: np.ufunc, by: Any, pixels: Tensor, draws: Index) -> Tensor:
+    result = _converted_tensor(by.dtype, pixels, draws)
+    return result.div_(by.item()) if operation is np.divide else result.mul_(by.item())
+
+
+def _normalized_tensor(mean: Pixels, std: Pixels, pixels: Tensor, _: Index) -> Tensor:
+    return pixels.sub_(beside(pixels, mean)).div_(beside(pixels, std))
+
+
+_ON_DEVICE: dict[Any, Callable[..., Any]] = {
+    _padded: _padded_tensor,
+    _cut: _cut,
+    _cropped: _cropped_tensor,
+    _flipped: _flipped_tensor,
+    _converted: _converted_tensor,
+    _scaled: _scaled_tensor,
+    _normalized: _normalized_tensor,
+}
