@@ -27,7 +27,9 @@ def test_rows_are_dropped_and_reported_once(options):
     with pytest.warns(UserWarning, match="is skipped. OSError: file") as caught:
         epochs = [plain(list(loader)) for _ in range(2)]
     assert epochs == [[[0, 2], [6, 7, 8], [9, 10, 11]]] * 2
-    assert len(caught) == 4 and list(loader.skipped) == [1, 3, 4, 5]
+    # From Python 3.12, a fork may warn too.
+    assert [each.category for each in caught].count(UserWarning) == 4
+    assert list(loader.skipped) == [1, 3, 4, 5]
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
