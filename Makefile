@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 TORCH_AND_VISION := torch==2.14.1 torchvision==0.29.1
 
-.PHONY: demo test test-long lint docs bench
+.PHONY: demo test test-long test-cuda lint docs bench bench-cuda
 
 demo: .venv/has-base
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,9 @@ test: .venv/has-dev
 
 test-long: .venv/has-dev
 	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m hypothesis
+
+test-cuda: .venv/has-dev
+	$(BIN)/python -m pytest -m cuda
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -26,6 +29,9 @@ docs: .venv/has-dev
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks --save
+
+bench-cuda: .venv/has-bench
+	$(BIN)/python -m benchmarks cuda --save
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -4,8 +4,10 @@ import argparse
 import importlib
 from concurrent.futures import ProcessPoolExecutor
 
+import torch
+
 from benchmarks.harness import Result, measure
-from benchmarks.report import SUITES, save
+from benchmarks.report import GPU_SUITE, SUITES, save
 
 
 def run(suite: str, text: str, rounds: int) -> list[Result]:
@@ -19,18 +21,20 @@ def run(suite: str, text: str, rounds: int) -> list[Result]:
 
 
 def main() -> None:
+    # Unlike is_available(), this leaves the forks below able to use CUDA.
+    suites = [*SUITES, GPU_SUITE] if torch.cuda.device_count() else list(SUITES)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="suite", help=f"some of {list(SUITES)}")
+    parser.add_argument("suites", nargs="*", metavar="suite", help=f"some of {suites}")
     parser.add_argument("-k", default="", metavar="TEXT", help="only cases with this in their name")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--save", action="store_true", help="rewrite the manual's table and chart")
     options = parser.parse_args()
-    if unknown := set(options.suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()!r}. Choose from {list(SUITES)}.")
-    if options.save and (options.suites or options.k):
-        parser.error("--save needs a run of everything.")
+    if unknown := set(options.suites) - set(suites):
+        parser.error(f"this machine has no suite {unknown.pop()!r}. Choose from {suites}.")
+    if options.save and (options.suites not in ([], [GPU_SUITE]) or options.k):
+        parser.error(f"--save needs a run of everything, or of {GPU_SUITE} alone.")
     results = {}
-    for suite in options.suites or SUITES:
+    for suite in options.suites or suites:
         with ProcessPoolExecutor(1) as fresh:  # No suite inherits another's memory or threads.
             results[suite] = fresh.submit(run, suite, options.k, options.rounds).result()
     if options.save:

@@ -25,6 +25,8 @@ def same_values(ours: Any, theirs: Any) -> None:
     if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
         for a, b in zip(ours, theirs, strict=True):
             same_values(a, b)
+    elif getattr(ours, "is_cuda", False):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     else:
         np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs))
 
@@ -136,12 +138,15 @@ def _seeded(run: Run, case: Case) -> Any:
 def _milliseconds(run: Run, drain: bool) -> float:
     """The time of one run; quick ones are repeated for a tenth of a second and averaged."""
     gc.collect(1)
+    finish = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    finish()
     start, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < 0.1:
         result = run()
         if drain:
             deque(result, 0)
         del result
+        finish()
         count += 1
     return 1e3 * elapsed / count
 

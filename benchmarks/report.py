@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.harness import Result
 
@@ -27,26 +28,37 @@ SUITES = {
     "sweep": "Other sizes and interfaces",
     "growth": "Ten times the size",
 }
+GPU_SUITE = "cuda"
+"""Its results have a file of their own, since most machines cannot measure them again."""
 LIBRARIES = "torch numpy scipy scikit-learn pandas polars pyarrow h5py datasets tensordict grain"
 LIBRARIES += " spdl skorch accelerate torchvision pillow kornia albumentations"
 HERE = Path(__file__).parent
 
 
 def save(results: dict[str, list[Result]]) -> None:
-    sections = [".. Written by make bench.", machine()]
-    sections += [table(SUITES[suite], found) for suite, found in results.items()]
-    (HERE / "results.rst").write_text("\n\n".join(sections) + "\n")
-    chart(results, HERE / "results.png")
+    if GPU_SUITE in results:
+        card = f"one {torch.cuda.get_device_name()} and "
+        found = table("On a GPU", results[GPU_SUITE])
+        write("results_cuda.rst", "bench-cuda", machine("torch numpy torchvision", card), found)
+    if results := {suite: found for suite, found in results.items() if suite in SUITES}:
+        tables = [table(SUITES[suite], found) for suite, found in results.items()]
+        write("results.rst", "bench", machine(LIBRARIES), *tables)
+        chart(results, HERE / "results.png")
 
 
-def machine() -> str:
+def write(name: str, target: str, *sections: str) -> None:
+    (HERE / name).write_text("\n\n".join([f".. Written by make {target}.", *sections]) + "\n")
+
+
+def machine(packages: str, card: str = "") -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES.split())
+    libraries = ", ".join(f"{name} {version(name)}" for name in packages.split())
     return (
-        f"Measured on {date.today()} on {os.cpu_count()} cores of {next(names, platform.machine())}"
-        f", under {platform.system()} and Python {platform.python_version()}, with {libraries}."
+        f"Measured on {date.today()} on {card}{os.cpu_count()} cores of "
+        f"{next(names, platform.machine())}, under {platform.system()} and Python "
+        f"{platform.python_version()}, with {libraries}."
     )
 
 
