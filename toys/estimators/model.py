@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
+from toys.blocks.dense import widest_float
 from toys.blocks.export import concatenated
 from toys.core.errors import reraise
 from toys.core.hints import Hints
@@ -112,11 +113,14 @@ class Model(torch.nn.Module):
 
     def _as_matrix(self, device: torch.device | None, columns: Sequence[Any]) -> list[Any]:
         numbers = [each if isinstance(each, torch.Tensor) else as_numbers(each) for each in columns]
-        tensors = [as_tensors(each, None, device) for each in numbers]
+        dtype = widest_float(device)
+        tensors = [as_tensors(each, dtype, device) for each in numbers]
         if not all(isinstance(each, torch.Tensor) and each.ndim for each in tensors):
             raise TypeError("the model takes a batch of numbers for each feature column.")
         check_layout(layout_of(tensors), self.layout)
-        flat = [(each[:, None] if each.ndim == 1 else each.flatten(1)).double() for each in tensors]
+        flat = [
+            (each[:, None] if each.ndim == 1 else each.flatten(1)).to(dtype) for each in tensors
+        ]
         return [torch.cat(flat, 1)] if len(flat) > 1 else flat
 
     def offers(self, method: str) -> bool:
@@ -153,7 +157,7 @@ class Model(torch.nn.Module):
 
         def respond(method: str) -> tuple[Any, Any]:
             work = partial(self._run, method, data, loader, self.supervised, shard)
-            results, targets = zip(*chain(*pooled(work, shard)), strict=True)
+            results, targets = zip(*chain(*pooled(work, shard, self.placement()[1])), strict=True)
             return _joined(results), concatenated(targets) if self.supervised else None
 
         return scored(self, features, respond, scoring)
@@ -231,9 +235,8 @@ class Model(torch.nn.Module):
         check_layout(layout_of(arrays), self.layout, f"the features from row {chunk.rows[0]}")
         matrix = side_by_side(arrays)
         is_usable = matrix.flags.writeable and min(matrix.strides) >= 0 and matrix.dtype == float
-        return [
-            torch.from_numpy(matrix if is_usable else matrix.astype(float)).to(self.placement()[1])
-        ]
+        tensor = torch.from_numpy(matrix if is_usable else matrix.astype(float))
+        return [tensor.to(device := self.placement()[1], widest_float(device))]
 
     def outputs(self, inputs: list[Any]) -> NDArray[Any]:
         return as_array(super().__call__(*inputs))

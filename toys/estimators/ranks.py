@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torch.distributed as dist
-
-from toys.loader.ranks import in_group
+from toys.loader.ranks import from_all_ranks, in_group
 
 T = TypeVar("T")
 
@@ -23,18 +21,17 @@ def own_rows(length: int) -> range:
     return range(length * rank // ranks, length * (rank + 1) // ranks)
 
 
-def pooled(work: Callable[[], T], shard: bool) -> list[T]:
+def pooled(work: Callable[[], T], shard: bool, device: Any = None) -> list[T]:
     """Every rank's result. If one fails they all raise, so that none is left waiting."""
     check_group(shard)
     if not shard:
         return [work()]
-    outcomes: list[Any] = [None] * dist.get_world_size()
     try:
         result = work()
     except Exception as error:
-        dist.all_gather_object(outcomes, (None, f"{type(error).__name__}: {error}"))
+        from_all_ranks((None, f"{type(error).__name__}: {error}"), device)
         raise
-    dist.all_gather_object(outcomes, (result, None))
+    outcomes = from_all_ranks((result, None), device)
     for rank, (_, failure) in enumerate(outcomes):
         if failure:
             raise RuntimeError(f"rank {rank} failed with {failure}")

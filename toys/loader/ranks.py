@@ -1,9 +1,10 @@
 """Which rank this is, and whether the ranks are in the same epoch."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, ClassVar
 
+import torch
 import torch.distributed as dist
 
 from toys.core.checks import at_least
@@ -37,6 +38,17 @@ def in_group() -> Shard:
             "A loader also takes shard=(rank, world_size), which needs none."
         )
     return Shard(dist.get_rank(), dist.get_world_size())
+
+
+def from_all_ranks(value: Any, device: Any = None) -> list[Any]:
+    """Each rank's value, sent from its own ``device``, or the one that its group is bound to."""
+    values = [None] * dist.get_world_size()
+    own = torch.device("cpu" if device is None else device)
+    gpu = own if own.type == "cuda" else getattr(dist.group.WORLD, "bound_device_id", None)
+    # NCCL sends objects from the current GPU, which is the first on every rank unless it was set.
+    with torch.cuda.device(gpu) if gpu and gpu.type == "cuda" else nullcontext():
+        dist.all_gather_object(values, value)
+    return values
 
 
 def count_collectives() -> int | None:

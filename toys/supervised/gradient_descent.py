@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state
 from torch.nn.parallel import DistributedDataParallel
 
 from toys.api import batches, split
+from toys.blocks.dense import widest_float
 from toys.collate.by_column import by_position
 from toys.core.checks import at_least
 from toys.core.errors import reraise
@@ -87,7 +88,7 @@ class GradientDescent(BaseEstimator):
         self._check_settings()
         epochs = at_least(1, self.max_epochs, "max_epochs")
         patience = at_least(1, self.patience, "patience")
-        seed = pooled(self._seed, self.shard)[0]
+        seed = pooled(self._seed, self.shard, self._device())[0]
         with generators_kept(), torch.enable_grad():
             _seed_everything(seed)
             loss = (
@@ -111,7 +112,7 @@ class GradientDescent(BaseEstimator):
                         refuse_bad_cell(chunk, finite_only=True)
                 raise
         # In float32, a row's prediction would depend on its batch in the last digit.
-        return model.double() if self.module is None else model
+        return model.to(widest_float(model.placement()[1])) if self.module is None else model
 
     def _check_settings(self) -> None:
         for name in sorted(self._loader.keys() - ARGUMENTS):
@@ -125,6 +126,12 @@ class GradientDescent(BaseEstimator):
             raise TypeError(f"loss must be a function of (outputs, targets), not {self.loss!r}.")
         if isinstance(self.validation, bool):
             raise TypeError("validation must be a fraction such as 0.1, a count, data or None.")
+
+    def _device(self) -> torch.device | None:
+        """Where the fit will run, as far as is known before the module is built."""
+        if self.device is None and isinstance(self.module, torch.nn.Module):
+            return next((weights.device for weights in self.module.parameters()), None)
+        return None if self.device is None else torch.device(self.device)
 
     def _seed(self) -> int:
         if self.random_state is None:
@@ -180,7 +187,7 @@ class GradientDescent(BaseEstimator):
             read = model.chunks(ds, self._in_order(), with_target=True, shard=self.shard)
             of_target = isinstance(objective, Regression)
             with generators_kept():
-                shares = pooled(lambda: moments(read, of_target=of_target), self.shard)
+                shares = pooled(lambda: moments(read, of_target=of_target), self.shard, self.device)
             found = reduce(operator.or_, chain(*shares))
             model.layout = found.layout
             model.module = MLP(found, size_of(found.layout), objective.outputs(sample))
@@ -189,6 +196,8 @@ class GradientDescent(BaseEstimator):
             model.module = _own_copy(self.module)
             if _needs_stack(model.module, model.features.schema.width, sample.features):
                 model.takes = "stack"
+        if widest_float(self._device()) is torch.float32:
+            model.float()
         model.to(self.device)
         with model.evaluating():  # This also gives lazy modules their weights.
             inputs = model.inputs(sample)
@@ -223,6 +232,8 @@ class GradientDescent(BaseEstimator):
             arguments["shard"] = True
         if device is not None and device.type != "cpu":
             arguments["device"] = device
+        else:
+            arguments.setdefault("pin_memory", False)
         if (
             isinstance(ds, OpenStream) and self.shard
         ):  # Ranks would take different numbers of steps.

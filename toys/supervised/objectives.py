@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from torch import nn
 from torch.nn import functional
 
+from toys.blocks.dense import to_device
 from toys.core.errors import abridged
 from toys.core.pickling import kept_as
 from toys.estimators.data import targets
@@ -140,7 +141,7 @@ class Classification:
     def __call__(self, outputs: torch.Tensor, target: Any) -> torch.Tensor:
         is_tensor = isinstance(target, torch.Tensor)
         if not (is_tensor and (self.are_positions or target.shape[1:].numel() > 1)):
-            target = self._encoded(target)
+            target = to_device(self._encoded(target), outputs.device)
         if self.is_binary:
             loss = self.loss or functional.binary_cross_entropy_with_logits
             return loss(outputs.reshape(-1), target.reshape(-1).to(outputs))

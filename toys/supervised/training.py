@@ -125,6 +125,6 @@ class Training:
 
 def _weight(rows: int, device: torch.device) -> torch.Tensor:
     """DDP averages over ranks; this makes it an average over rows, however they were dealt."""
-    total = torch.tensor(rows, device=device)
+    total = torch.full((), rows, device=device)  # A copy would wait for the GPU.
     dist.all_reduce(total)
     return total.double().reciprocal() * (rows * dist.get_world_size())
