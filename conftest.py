@@ -32,8 +32,6 @@ def _own_disk_cache_and_no_cloud(tmp_path_factory):
     os.environ.update(ENVIRONMENT)
 
 
-def pytest_configure():
-    """Doctest looks for a class in the module that it names, and these are not found there."""
 def pytest_collection_modifyitems(items):
     """CUDA's tests come last: once it has started, toys spawns the workers that others fork."""
     items.sort(key=lambda item: item.get_closest_marker("cuda") is not None)

@@ -73,6 +73,8 @@ def ends_of(cells: Ragged | Apart, kept: Index) -> Ragged | Apart:
         return cells.part(skips[:, 0], kept[:, 0])
     pairs = zip(_views(cells) if isinstance(cells, Ragged) else cells.cells, skips, strict=True)
     return Apart([cell[*[slice(skip, None) for skip in own]] for cell, own in pairs], kept)
+
+
 def _are_whole_on_a_device(cells: Apart, kept: Index, shape: list[int]) -> bool:
     """Whether the cells are all on one accelerator, uncut, and padded along their first axis."""
     first = cells.cells[0]
