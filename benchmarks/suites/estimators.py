@@ -9,6 +9,7 @@ import skorch
 import torch
 from sklearn import model_selection
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import r2_score
 from torch import nn
 
 import toys
@@ -21,19 +22,19 @@ close = partial(np.testing.assert_allclose, rtol=1e-6, atol=1e-6)
 
 
 def regression(rows, features, shared=0):
-    """With ``shared``, the features are correlated, which rules out toys' Gram matrix."""
+    """With ``shared``, the features are correlated, so toys must refine its solution."""
     X = RNG.standard_normal((rows, features))
     X += shared * RNG.standard_normal((rows, 1))
     return X, X @ RNG.standard_normal(features) + RNG.standard_normal(rows)
 
 
-def least_squares(name, X, y, fit, target=None, peers=(LinearRegression, Ridge)):
-    settings = {LinearRegression: {}, Ridge: {"alpha": 1e-9}}
+def least_squares(name, X, y, fit, targets=None, peers=(LinearRegression, Ridge), **data):
+    settings = {LinearRegression: {}, Ridge: {"alpha": 1e-9, "solver": "cholesky"}}
     return Case(
         f"least squares, {len(X):,} x {X.shape[1]:,}, {name}",
-        lambda: fit(X, y).coef_,
-        {p.__name__: lambda p=p: p(**settings[p]).fit(X, y).coef_ for p in peers},
-        {"LinearRegression": target} if target else {},
+        lambda: fit(X, y, **data).coef_,
+        {p.__name__: lambda p=p: p(**settings[p]).fit(X, y, **data).coef_ for p in peers},
+        targets or {},
         check=close,
         drain=False,
     )
@@ -45,30 +46,47 @@ def least_squares_cases():
         "estimator(columns(X, y))": lambda X, y: LeastSquares()(toys.columns(X, y)),
         "fit": LeastSquares().fit,
     }
-    for size, target in [((200, 5), None), ((1_000_000, 50), 4)]:
+    tall, wide = {"LinearRegression": 4, "Ridge": 2}, {"Ridge": 1}
+    for size, targets in [((200, 5), None), ((1_000_000, 50), tall)]:
         X, y = regression(*size)
         for name, fit in ways.items():
-            yield least_squares(name, X, y, fit, target)
+            yield least_squares(name, X, y, fit, targets)
     name = "memory of least squares, 1,000,000 x 50"
     yield Case(name, lambda: LeastSquares()(X, y), {}, megabytes=peak, budget=100)
     yield least_squares("frame", pd.DataFrame(X), y, LeastSquares(), peers=[Ridge])
-    yield least_squares("correlated", *regression(1_000_000, 50, 10), LeastSquares(), 4)
-    yield least_squares("estimator(X, y)", *regression(20_000, 1000), LeastSquares())
-    yield least_squares("correlated", *regression(20_000, 1000, 10), LeastSquares())
+    yield least_squares("far from zero", X + 100, y, LeastSquares(), {"Ridge": 2}, [Ridge])
+    weights = RNG.random(len(X))
+    yield least_squares("weighted", X, y, LeastSquares(), peers=[Ridge], sample_weight=weights)
+    yield least_squares("correlated", *regression(1_000_000, 50, 10), LeastSquares(), tall)
+    yield least_squares("estimator(X, y)", *regression(20_000, 1000), LeastSquares(), wide)
+    yield least_squares("correlated", *regression(20_000, 1000, 10), LeastSquares(), wide)
 
 
-def grid_search(rows, features, shared=0, target=None):
+def grid_search(rows, features, shared=0, targets=None):
     X, y = regression(rows, features, shared)
-    grid, cv = (
-        {"alpha": np.logspace(-2, 4, 10)},
-        model_selection.KFold(5, shuffle=True, random_state=0),
-    )
-    peer = model_selection.GridSearchCV(Ridge(), grid, cv=cv)
+    alphas, cv = np.logspace(-2, 4, 10), model_selection.KFold(5, shuffle=True, random_state=0)
+    search = model_selection.GridSearchCV(Ridge(), {"alpha": alphas}, cv=cv)
+
+    def by_hand():
+        """Ridge takes an alpha for each target, so one fit on copies of y tries them all."""
+        copies, scores = np.tile(y[:, None], len(alphas)), []
+        for train, test in cv.split(X):
+            ridge = Ridge(alphas, solver="cholesky", copy_X=False).fit(X[train], copies[train])
+            scores.append(r2_score(copies[test], ridge.predict(X[test]), multioutput="raw_values"))
+        means = np.mean(scores, axis=0)
+        Ridge(alphas[means.argmax()], solver="cholesky").fit(X, y)
+        return means
+
+    peers = {"Ridge(alphas)": by_hand}
+    if features < 1000:  # With more, it is too slow to time again and again.
+        peers["GridSearchCV(Ridge)"] = lambda: search.fit(X, y).cv_results_["mean_test_score"]
+    ours = GridSearchCV(LeastSquares(), {"alpha": alphas})
     return Case(
-        f"grid search, 5 folds x 10 alphas, {rows:,} x {features}" + ", correlated" * bool(shared),
-        lambda: GridSearchCV(LeastSquares(), grid)(X, y).cv_results_["mean_test_score"],
-        {"GridSearchCV(Ridge)": lambda: peer.fit(X, y).cv_results_["mean_test_score"]},
-        {"GridSearchCV(Ridge)": target} if target else {},
+        f"grid search, 5 folds x 10 alphas, {rows:,} x {features:,}"
+        + ", correlated" * bool(shared),
+        lambda: ours(X, y).cv_results_["mean_test_score"],
+        peers,
+        targets or {},
         check=close,
         drain=False,
     )
@@ -148,5 +166,7 @@ def cases():
     yield gradient_descent(torch.optim.Adam, "fit")
     yield gradient_descent(torch.optim.Adam, "fit", regress=True)
     yield grid_search(200, 5)
-    yield grid_search(200_000, 50, target=3)
+    for shared in 0, 10:
+        yield grid_search(200_000, 50, shared, {"GridSearchCV(Ridge)": 3, "Ridge(alphas)": 1})
+    yield grid_search(20_000, 1000, 10, {"Ridge(alphas)": 1})
     yield from least_squares_cases()

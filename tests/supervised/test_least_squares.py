@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 import toys
 from tests.support import DATA, Foreign, generator_states, needs_data
 from toys.supervised import LeastSquares
+from toys.supervised.centring import Rows
 from toys.supervised.triangle import Reduction
 
 NIST = "Filip Longley NoInt1 NoInt2 Norris Pontius".split() + [f"Wampler{k}" for k in range(1, 6)]
@@ -104,8 +105,8 @@ def test_the_gram_matrix_is_only_used_where_it_loses_no_digit(shared, by_gram):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 1000, (4000, 5)) + shared * rng.integers(0, 1000, (4000, 1)) + 10**6
     y = X @ np.arange(1, 6) + rng.integers(0, 100, 4000)
-    reduction = Reduction(X, y[:, None])
-    reduction.add(X, y[:, None])
+    reduction = Reduction(rows := Rows(X, y[:, None]))
+    reduction.add([rows])
     assert (reduction.triangle is None) == by_gram
     assert_allclose(LeastSquares()(X, y).coef_, exact(X, y)[1:], rtol=1e-14 * (1 + shared))
 

@@ -17,8 +17,16 @@ from toys.streams import Stream
 from toys.view import View
 
 
-def as_dataset(estimator: Any, X: Any, y: Any, *, reset: bool) -> View | Stream:
+def as_dataset(
+    estimator: Any, X: Any, y: Any, *, reset: bool, holds_target: bool = False
+) -> View | Stream:
+    if holds_target and y is not None:
+        raise TypeError("y and target= both say what the target is. Give one of them.")
+    if holds_target and not (isinstance(X, Stream) or hasattr(X, "columns")):
+        X = View(adapt(X))
     features = as_features(estimator, X, reset=reset)
+    if holds_target:  # A matrix is then its columns.
+        return features if isinstance(X, Stream) else View(adapt(X))
     if not estimator.supervised or (y is None and _is_lazy(X)):
         return features
     if y is None:
@@ -61,6 +69,11 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> View | Stream:
     elif X.shape[1] != getattr(estimator, "n_features_in_", X.shape[1]):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return columns(X)
+
+
+def indexed_like(X: Any, result: Any) -> Any:
+    """A pandas frame that was made from another has its index, as in scikit-learn."""
+    return result.set_axis(X.index) if hasattr(result, "iloc") and hasattr(X, "iloc") else result
 
 
 def _is_lazy(X: Any) -> bool:

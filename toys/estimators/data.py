@@ -1,10 +1,9 @@
-"""Which columns of a dataset are features, and which is the target."""
+"""An estimator's arguments as one dataset, and how its columns are read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from toys.api import columns
@@ -22,7 +21,6 @@ from toys.estimators.streaming import Data, OpenStream, head
 from toys.node import Node
 from toys.node.scan import all_cells
 from toys.ops.select import cells_at, features_whole
-from toys.ops.zip import last_parts
 from toys.sources import adapt
 from toys.streams import Stream
 from toys.view import View
@@ -30,41 +28,19 @@ from toys.view import View
 _SEE_COLUMNS = ("collate_fn", "bucket", "max_tokens", "sampler", "batch_sampler")
 
 
-def zipped(datasets: Sequence[Any], *, supervised: bool) -> Data:
+def zipped(datasets: Sequence[Any]) -> Data:
     """The one dataset that the arguments of an estimator or a model stand for."""
     if not datasets:
         raise TypeError("expected a dataset, or several to be zipped, but got none.")
     first, *others = datasets
     if others:
-        data: Data = zip_datasets(*[columns(d) if _is_flat_list(d) else d for d in datasets])
-    else:
-        data = OpenStream(first) if isinstance(first, Stream) else View(adapt(first))
-    node = head(data)
-    if supervised and node.length:
-        if node.describe().width < 2:
-            raise ValueError(
-                "a supervised dataset needs features and a target, but the rows have one column. "
-                "Give both, as toys.columns(X, y)."
-            )
-        _refuse_several_targets(node)
-    return data
+        return zip_datasets(*[columns(d) if _is_flat_list(d) else d for d in datasets])
+    return OpenStream(first) if isinstance(first, Stream) else View(adapt(first))
 
 
 def _is_flat_list(dataset: Any) -> bool:
     """Packed, its form is known, which keeps the arrays beside it on the fast path."""
     return type(dataset) is list and set(map(type, dataset)) <= ATOMS
-
-
-def _refuse_several_targets(node: Node) -> None:
-    for part in last_parts(node):
-        schema = part.describe()
-        is_list = part.foreign and not part.runs_code
-        if schema.width > 1 and (part.frame or is_list or schema.container in (np.ndarray, list)):
-            raise ValueError(
-                f"the last dataset has {schema.width} columns, and only the last of them would be "
-                "the target: the others would become features. For several targets, make them "
-                "one column with toys.columns(X, Y)."
-            )
 
 
 def targets(data: Data) -> NDArray[Any]:

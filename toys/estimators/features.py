@@ -15,7 +15,8 @@ from toys.core.schema import UNKNOWN, Meaning, Schema
 from toys.core.trees import map_leaves
 from toys.estimators.data import unsplit
 from toys.estimators.matrices import as_array
-from toys.estimators.streaming import Data, OpenStream, at_positions, head
+from toys.estimators.roles import Roles, in_order
+from toys.estimators.streaming import Data, OpenStream, head
 from toys.node import Node
 from toys.ops.inspect import arrays, names
 from toys.ops.meaning import check_classes, in_meanings
@@ -36,9 +37,12 @@ class Features:
     """For each column that was made from a frame, the names of that frame's columns."""
     classes: tuple[Any, ...] = ()
     """What the numbers in the target stood for."""
+    weight: str | None = None
+    roles: tuple[Any, ...] = ()
+    """The fit's :class:`Roles`, if the caller chose any."""
 
     @classmethod
-    def of(cls, node: Node, *, supervised: bool) -> "Features":
+    def of(cls, node: Node, roles: Roles, *, supervised: bool) -> "Features":
         named = node.describe().names
         own = named[: len(named) - supervised]
         cells = node.column(0).schema if node.schema.known and len(own) == 1 else UNKNOWN
@@ -49,7 +53,10 @@ class Features:
         if cells.hides_names:  # The rows of a frame that holds more than numbers.
             shape, inner = (cells.width,), (cells.names,)
         classes = meanings[-1].classes if supervised else ()
-        return cls(own, named[-1] if is_named else None, shape, inner, classes)
+        weight = None if roles.weight is None else roles.names[roles.weight]
+        weight = weight if isinstance(weight, str) and weight not in named else None
+        target = named[-1] if is_named else None
+        return cls(own, target, shape, inner, classes, weight, tuple(roles) if roles.names else ())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "form" in state:  # From 0.1.0.
@@ -62,24 +69,78 @@ class Features:
 
     def are_keys_of(self, row: Any) -> bool:
         """Whether a row is a mapping from the names of the features."""
-        known = self.names, *self.inner
-        return isinstance(row, Mapping) and any(each and set(each) == set(row) for each in known)
+        keys = set(row) - {self.target, self.weight} if isinstance(row, Mapping) else None
+        return any(each and set(each) == keys for each in (self.names, *self.inner))
 
-    def line_up(self, data: Data, *, with_target: bool) -> Data:
-        """A dataset with its named columns in the fit's order."""
-        schema = head(data).describe()
-        given, places, last = schema.names, list(range(schema.width)), []
-        if with_target:
-            is_named = self.target is not None and given.count(self.target) == 1
-            last = [places.pop(given.index(self.target) if is_named else -1)]
-        order = [places[j] for j in self._order([given[j] for j in places])] + last
+    def roles_in(self, node: Node, *, with_target: bool, is_zip: bool = False) -> Roles:
+        """Where other rows still hold the fit's target and weights, as far as that is sure.
+
+        Datasets that were zipped in the call may well end in the target, wherever the fit had it.
+        """
+        names, fit = node.describe().names, Roles(*self.roles)
+        if not (is_zip and self._has_moved_target and self.target is None):
+            if names == fit.names and not self._is_spread(node):
+                return fit
+            if with_target and fit.weight is not None and fit.target is not None:
+                if names == fit.names[: fit.weight] + fit.names[fit.weight + 1 :]:
+                    return Roles(names, fit.target - (fit.weight < fit.target))
+        own = self.target, self.weight
+        return Roles(names, *[names.index(n) if n and names.count(n) == 1 else None for n in own])
+
+    @property
+    def _has_moved_target(self) -> bool:
+        order = Roles(*self.roles).order
+        return order != sorted(order)
+
+    def _is_spread(self, node: Node) -> bool:
+        """Whether the columns are the parts of the one feature column of the fit."""
+        if len(self.names) > 1 or self.shape == ():
+            return False
+        schema = node.schema
+        shapes = {node.column(j).schema.shape for j in range(schema.width)}
+        is_array = node.describe().container is np.ndarray
+        return is_array or (self.shape is not None and shapes == {self.shape[1:]})
+
+    def line_up(
+        self,
+        data: Data,
+        *,
+        with_target: bool,
+        target: Any = None,
+        sample_weight: Any = None,
+        is_zip: bool = False,
+    ) -> Data:
+        """A dataset with the features in the fit's order, and then the target if it is wanted."""
+        node = head(data)
+        held = self.roles_in(node, with_target=with_target, is_zip=is_zip)
+        names = held.names
+        if with_target and target is None:
+            target = self._target_among(held, is_zip)
+        given = Roles.of(node, target, sample_weight, supervised=with_target)
+        if given.weight is not None and names[given.weight] in set(self.names) - {None}:
+            given = given._replace(weight=None)  # A score may be weighed by one of the features.
+        places = given.order
+        last = [places.pop()] if with_target else []
+        if len(rest := [j for j in places if j not in held[1:]]) >= len(self.names):
+            places = rest
+        data = in_order(data, [places[j] for j in self._order([names[j] for j in places])] + last)
         if isinstance(data, OpenStream):
-            if order != sorted(order):
-                data.reorder(order)
             data.settle(partial(self._as_meant, with_target=with_target))
             return data
-        node = head(data) if order == sorted(order) else at_positions(head(data), order)
-        return View(self._as_meant(node, with_target))
+        return View(self._as_meant(head(data), with_target))
+
+    def _target_among(self, held: Roles, is_zip: bool) -> int | None:
+        """The fit's target, counted from the end, or None if the last column is to be taken."""
+        width = len(held.names)
+        if held.target is not None:
+            return held.target - width
+        is_unclear = width > len(self.names) and str not in map(type, held.names)
+        if self._has_moved_target and is_unclear and not (is_zip and self.target):
+            raise ValueError(
+                "the fit's target was not its last column, and these columns have no names that "
+                "tell where it is. Pass target= with its position."
+            )
+        return None
 
     def _as_meant(self, node: Node, with_target: bool) -> Node:
         """A dataset whose columns are in order, with the fit's features and classes in each."""
@@ -116,7 +177,12 @@ class Features:
         return data
 
     def _order(self, given: Sequence[Any]) -> Sequence[int]:
-        schema = Schema(tuple, tuple(given))
+        """Where each feature is among columns with these names."""
+        others = {self.target, self.weight} - {None} - {n for each in self.inner for n in each}
+        places = [j for j, name in enumerate(given) if name not in others]
+        return [places[j] for j in self._matched(Schema(tuple, tuple(given[j] for j in places)))]
+
+    def _matched(self, schema: Schema) -> Sequence[int]:
         if schema.named and len(self.names) == 1 and self.inner and self.inner[0]:
             matrix = Schema(tuple, self.inner[0])
             if (self.shape and schema.width > 1) or schema.has_names_of(matrix):

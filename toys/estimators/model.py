@@ -1,10 +1,11 @@
 """``Model``."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 import scipy.sparse
@@ -18,6 +19,7 @@ from toys.blocks.export import concatenated
 from toys.core.errors import reraise
 from toys.core.hints import Hints
 from toys.core.pickling import exported_by, restore
+from toys.core.schema import Key
 from toys.estimators.data import advising_held_out, zipped
 from toys.estimators.features import Features, as_tensors
 from toys.estimators.matrices import (
@@ -32,14 +34,18 @@ from toys.estimators.matrices import (
 )
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, Chunk, chunks
+from toys.estimators.roles import Roles, in_order
 from toys.estimators.scoring import scored
 from toys.estimators.streaming import Data, OpenStream, at_positions, head
+from toys.estimators.weights import Weights, nonzero, weights_in
 from toys.view import View
 
+Method = TypeVar("Method", bound=Callable[..., Any])
 
-def offered(method: Callable[..., Any]) -> Any:
+
+def offered(method: Method) -> Method:
     """Hide a method from objects that do not offer it: scikit-learn asks with ``hasattr``."""
-    return available_if(lambda self: self.offers(method.__name__))(method)
+    return cast(Method, available_if(lambda self: self.offers(method.__name__))(method))
 
 
 @exported_by("toys")
@@ -49,6 +55,8 @@ class Model(torch.nn.Module):
     Subclass it and write ``forward``, or wrap a module. ``forward`` gets one tensor for each
     feature column of the fit, on the module's device and with floats in its dtype. A classifier
     may set ``classes_`` and return one logit for each class.
+
+    :param module: what the default ``forward`` calls.
 
     >>> toys.Model(torch.nn.ReLU()).predict([-1.0, 2.0])
     array([0., 2.])
@@ -83,8 +91,17 @@ class Model(torch.nn.Module):
 
     @classmethod
     def restore(cls, kind: str, version: int) -> Any:
-        """For pickle: a blank part of a model. Pickles name this in place of private classes."""
+        """For pickle: a blank part of a model. Pickles name this in place of private classes.
+
+        :param kind: the lasting name of the part's class.
+        :param version: that of the pickled state.
+        """
         return restore(kind, version)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A search leaves these. They hold its settings, which may be lambdas or whole datasets.
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {k: v for k, v in state.items() if k not in state.get("_unsaved", ())}
 
     def forward(self, *columns: Any) -> Any:
         return self.module(*columns)
@@ -124,29 +141,50 @@ class Model(torch.nn.Module):
         return [torch.cat(flat, 1)] if len(flat) > 1 else flat
 
     def offers(self, method: str) -> bool:
-        """Whether the model has ``predict_proba``, say."""
+        """Whether the model has a method that not every model has.
+
+        :param method: its name, such as "predict_proba".
+        """
         return method == "predict" or (method == "predict_proba" and hasattr(self, "classes_"))
 
-    def predict(self, *datasets: Any, **loader: Any) -> Any:
-        """One prediction for each row, in order, from the feature columns of the zipped datasets.
+    def predict(self, *datasets: Any, **loader: Any) -> NDArray[Any]:
+        """One prediction for each row, in order.
 
-        Keywords are those of :func:`toys.batches`, less the ones that reorder or drop rows.
+        :param datasets: zipped, they hold the features, and may hold the fit's target and weights.
+        :param loader: arguments of :func:`toys.batches`, less the ones that reorder or drop rows.
         """
         return self._over("predict", datasets, loader)
 
     @offered
-    def predict_proba(self, *datasets: Any, **loader: Any) -> Any:
-        """For each row, the probability of each of ``classes_``."""
+    def predict_proba(self, *datasets: Any, **loader: Any) -> NDArray[Any]:
+        """For each row, the probability of each of ``classes_``.
+
+        :param datasets: as in :meth:`predict`.
+        :param loader: as in :meth:`predict`.
+        """
         return self._over("predict_proba", datasets, loader)
 
-    def score(self, *datasets: Any, scoring: Any = None, shard: bool = False, **loader: Any) -> Any:
-        """How well the model predicts the last column: accuracy or R², unless ``scoring`` says.
+    def score(
+        self,
+        *datasets: Any,
+        scoring: Any = None,
+        target: Key | None = None,
+        sample_weight: Any = None,
+        shard: bool = False,
+        **loader: Any,
+    ) -> Any:
+        """How well the model predicts the target: accuracy or R², unless ``scoring`` says.
 
-        ``scoring`` is a scikit-learn scorer or its name, or a function of (targets, predictions).
-        A list of names, or a dict, gives a dict of scores. With ``shard``, each rank of the
-        process group predicts its share of the rows, and all get the score of the whole.
+        :param datasets: zipped, they hold the features and the target.
+        :param scoring: a scikit-learn scorer or its name, or a function of (targets, predictions).
+            A list of names, or a dict, gives a dict of scores.
+        :param target: its column. By default that of the fit, or else the last.
+        :param sample_weight: a column, or one number for each row. Without it, rows count alike.
+        :param shard: whether each rank of the process group predicts only its share of the rows.
+            All get the score of the whole.
+        :param loader: as in :meth:`predict`.
         """
-        data = self._scorable(datasets)
+        data, weights = self._scorable(datasets, target, sample_weight)
 
         def features() -> Any:
             if isinstance(data, OpenStream):
@@ -155,23 +193,37 @@ class Model(torch.nn.Module):
                 at_positions(head(data), range(head(data).describe().width - self.supervised))
             )
 
-        def respond(method: str) -> tuple[Any, Any]:
-            work = partial(self._run, method, data, loader, self.supervised, shard)
-            results, targets = zip(*chain(*pooled(work, shard, self.placement()[1])), strict=True)
-            return _joined(results), concatenated(targets) if self.supervised else None
+        def respond(method: str) -> tuple[Any, Any, Any]:
+            work = partial(self._run, method, data, loader, self.supervised, shard, weights)
+            results, targets, own = zip(*chain(*pooled(work, shard, self.placement()[1])), strict=True)
+            return (
+                _joined(results),
+                concatenated(targets) if self.supervised else None,
+                None if weights is None else nonzero(np.concatenate(own)),
+            )
 
         return scored(self, features, respond, scoring)
 
-    def _scorable(self, datasets: Sequence[Any]) -> Data:
-        data = self._lined_up(datasets, with_target=self.supervised)
+    def _scorable(
+        self, datasets: Sequence[Any], target: Key | None, sample_weight: Any
+    ) -> tuple[Data, Weights]:
+        data, supervised = zipped(datasets), self.supervised
         if not head(data).length:
             raise ValueError("cannot score an empty dataset. Give at least one row.")
-        return data
+        weights = weights_in(data, sample_weight)
+        if self.features is None:
+            roles = Roles.of(head(data), target, sample_weight, supervised=supervised)
+            return in_order(data, roles.order), weights
+        given = {"target": target, "sample_weight": sample_weight}
+        is_zip = len(datasets) > 1
+        return self.features.line_up(data, with_target=supervised, is_zip=is_zip, **given), weights
 
-    def _over(self, method: str, datasets: Sequence[Any], loader: Hints) -> Any:
-        data = self._lined_up(datasets, with_target=False)
+    def _over(self, method: str, datasets: Sequence[Any], loader: Hints) -> NDArray[Any]:
+        data = zipped(datasets)
+        if self.features is not None and head(data).length:
+            data = self.features.line_up(data, with_target=False, is_zip=len(datasets) > 1)
         try:
-            results = [result for result, _ in self._run(method, data, loader, False, False)]
+            results = [each[0] for each in self._run(method, data, loader, False, False, None)]
         except Exception as error:
             if callable(self.collate_fn) and "collate_fn" not in loader:
                 error.add_note(
@@ -180,23 +232,30 @@ class Model(torch.nn.Module):
             raise
         return _joined(results) if results else np.empty(0)
 
-    def _lined_up(self, datasets: Sequence[Any], *, with_target: bool) -> Data:
-        data = zipped(datasets, supervised=with_target)
-        if self.features is None or not head(data).length:
-            return data
-        return self.features.line_up(data, with_target=with_target)
-
     def _run(
-        self, method: str, data: Data, loader: Hints, with_target: bool, shard: bool
-    ) -> list[tuple[Any, Any]]:
+        self,
+        method: str,
+        data: Data,
+        loader: Hints,
+        with_target: bool,
+        shard: bool,
+        weights: Weights,
+    ) -> list[tuple[Any, Any, Any]]:
         with self.evaluating(), advising_held_out(data):
+            read = self.chunks(data, loader, with_target=with_target, shard=shard, weights=weights)
             return [
-                (self.respond(method, chunk), as_array(chunk.target) if with_target else None)
-                for chunk in self.chunks(data, loader, with_target=with_target, shard=shard)
+                (self.respond(method, c), as_array(c.target) if with_target else None, c.weights)
+                for c in read
             ]
 
     def chunks(
-        self, data: Data, loader: Hints, *, with_target: bool, shard: bool = False
+        self,
+        data: Data,
+        loader: Hints,
+        *,
+        with_target: bool,
+        shard: bool = False,
+        weights: Weights = None,
     ) -> Iterator[Chunk]:
         """Read a dataset whose columns are lined up, collated as it was for the fit."""
         if refused := sorted(REORDERING & loader.keys()):
@@ -213,7 +272,7 @@ class Model(torch.nn.Module):
         elif self.collate_fn and (with_target or not callable(hints.get("collate_fn"))):
             own["collate_fn"] = self.collate_fn
         how = {"raw": self.takes == "matrix", "sparse": self.keeps_sparse, "shard": shard}
-        return chunks(data, {**own, **loader}, supervised=with_target, **how)
+        return chunks(data, {**own, **loader}, supervised=with_target, weights=weights, **how)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -279,4 +338,7 @@ def _joined(results: Sequence[Any]) -> Any:
         return [_joined(each) for each in zip(*results, strict=True)]
     if scipy.sparse.issparse(results[0]):
         return scipy.sparse.vstack(results, "csr")
+    if hasattr(results[0], "columns"):  # After set_output. pandas and polars both have a concat.
+        frame = sys.modules[type(results[0]).__module__.split(".")[0]].concat(results)
+        return frame.reset_index(drop=True) if hasattr(frame, "reset_index") else frame
     return concatenated([np.asarray(result) for result in results])

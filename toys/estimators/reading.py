@@ -21,6 +21,7 @@ from toys.core.selections import as_index, as_slice
 from toys.estimators.data import columns_of, stacking_lists, unsplit
 from toys.estimators.ranks import own_rows
 from toys.estimators.streaming import Data, head
+from toys.estimators.weights import Weights, check_row_order, read_weights
 from toys.loader.reading import batch_reader
 from toys.node import Node
 from toys.ops.subset import take
@@ -45,6 +46,7 @@ class Chunk(NamedTuple):
     features: list[Any]
     target: Any
     schema: Schema
+    weights: Any = None
 
 
 def chunks(
@@ -55,6 +57,7 @@ def chunks(
     raw: bool,
     sparse: bool = False,
     shard: bool = False,
+    weights: Weights = None,
 ) -> Iterator[Chunk]:
     """Read a dataset, or with ``shard`` this rank's share of it.
 
@@ -69,15 +72,24 @@ def chunks(
         size = at_least(1, size, "batch_size")
     loader = {k: v for k, v in resolve(hints, arguments, data).items() if v is not None}
     read = partial(_chunks, size=size, supervised=supervised, raw=raw, sparse=sparse)
+    if weights is not None:
+        check_row_order(loader)
     if isinstance(data, View):
         rows = own_rows(len(data)) if shard else range(len(data))
-        yield from read(head(data), rows, loader) if rows else ()
+        yield from _weighed(read(head(data), rows, loader), weights) if rows else ()
         return
     start = 0
-    for piece in data.pieces(size, shard):
-        for chunk in read(piece, range(piece.length), {"collate_fn": loader.get("collate_fn")}):
+    for piece, cells in data.weighted_pieces(size, shard, weights):
+        own = read(piece, range(piece.length), {"collate_fn": loader.get("collate_fn")})
+        for chunk in _weighed(own, None if cells is None else read_weights(cells, start)):
             yield chunk._replace(rows=range(start, start + len(chunk.rows)))
             start += len(chunk.rows)
+
+
+def _weighed(read: Iterator[Chunk], weights: Weights) -> Iterator[Chunk]:
+    if weights is None:
+        return read
+    return (chunk._replace(weights=weights[as_slice(chunk.rows)]) for chunk in read)
 
 
 def _chunks(

@@ -1,9 +1,11 @@
 """Scoring a model by any of scikit-learn's scorers, with the predictions of one pass."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, get_scorer, r2_score
 
@@ -12,13 +14,13 @@ from toys.core.errors import reraise
 RESPONSES = ("predict", "predict_proba", "decision_function", "transform")
 """The methods that run a model over a dataset."""
 
-Respond = Callable[[str], tuple[Any, Any]]
-"""From the name of one of the :data:`RESPONSES` to (its results, the targets)."""
+Respond = Callable[[str], tuple[Any, Any, Any]]
+"""From the name of one of the :data:`RESPONSES` to (its results, the targets, the weights)."""
 
 
 def scored(model: Any, features: Callable[[], Any], respond: Respond, scoring: Any) -> Any:
     """One score, or a dict of them for a list of names or a dict of scorers."""
-    predictions, targets = respond("predict")
+    predictions, targets, weights = respond("predict")
     if targets is not None and predictions.shape != targets.shape:
         if predictions.size == targets.size:  # (n, 1) against (n,) would broadcast to (n, n).
             predictions = predictions.reshape(targets.shape)
@@ -28,20 +30,62 @@ def scored(model: Any, features: Callable[[], Any], respond: Respond, scoring: A
     def score(scoring: Any) -> float:
         if scoring is None:
             scoring = accuracy_score if model.kind == "classifier" else r2_score
-        if targets is not None and is_metric(scoring):
+        scorer = get_scorer(scoring)
+        options = {} if weights is None else _weighing(scorer, weights)
+        if targets is not None and is_metric(scorer):
             try:
-                return float(scoring(targets, predictions))
+                return float(scorer(targets, predictions, **options))
             except Exception as error:
                 reraise(error, "while scoring the NumPy arrays (targets, predictions)")
         X = features()
         answers = _Answers(model, X, {"predict": predictions}, respond)
-        return float(get_scorer(scoring)(answers, X, *([] if targets is None else [targets])))
+        if targets is None:
+            return float(scorer(answers, X, **options))
+        return float(_for_all_classes(scorer, answers, targets)(answers, X, targets, **options))
 
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, Mapping):
         return {name: score(each) for name, each in scoring.items()}
     return score(scoring)
+
+
+def _parameters(scorer: Any) -> Mapping[str, inspect.Parameter]:
+    """Those of a function, or of the metric inside one of scikit-learn's scorers."""
+    return inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+
+
+def _weighing(scorer: Any, weights: Any) -> dict[str, Any]:
+    own = _parameters(scorer)
+    if "sample_weight" not in own and all(p.kind != p.VAR_KEYWORD for p in own.values()):
+        raise TypeError(
+            f"the score {getattr(scorer, '__name__', scorer)} takes no sample_weight, so it would "
+            "count all rows alike. Choose another, or give the function that parameter."
+        )
+    return {"sample_weight": weights}
+
+
+def _for_all_classes(scorer: Any, answers: "_Answers", targets: Any) -> Any:
+    """A scorer of probabilities that copes with classes which only the model, or the rows, have."""
+    methods = getattr(scorer, "_response_method", "predict")
+    if methods == "predict" or targets.ndim > 1 or not hasattr(answers, "classes_"):
+        return scorer
+    present, known = np.unique(targets), answers.classes_
+    if np.array_equal(present, known) or "labels" in scorer._kwargs:
+        return scorer
+    classes = np.union1d(present, known)
+    if (
+        len(classes) > len(known)
+        and "predict_proba" in methods
+        and hasattr(answers, "predict_proba")
+    ):
+        probabilities = np.zeros((len(targets), len(classes)))
+        probabilities[:, classes.searchsorted(known)] = answers.predict_proba(answers.X)
+        answers.known["predict_proba"], answers.classes_ = probabilities, classes
+    if "labels" in _parameters(scorer):
+        scorer = copy.copy(scorer)
+        scorer._kwargs = {**scorer._kwargs, "labels": answers.classes_}
+    return scorer
 
 
 def is_metric(scoring: Any) -> bool:

@@ -1,16 +1,23 @@
 """Streams, whose columns only a row can tell."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, groupby, islice
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
 
 from toys.blocks import Objects
 from toys.core.cursor import WHOLE, Cursor
-from toys.core.schema import schema_of
+from toys.core.schema import Schema, schema_of
 from toys.loader.ranks import in_group
 from toys.node import InMemory, Node, node_of, read
+from toys.node.columns import columns_at
 from toys.ops.flow import Chunk, evaluated, in_runs
-from toys.ops.select import select
+from toys.ops.select import cells_at, select
 from toys.ops.subset import take
+from toys.ops.zip import parts_of, zip_nodes
 from toys.streams import Stream
 from toys.view import View
 
@@ -42,6 +49,29 @@ class OpenStream:
 
     def pieces(self, size: int | None, shard: bool) -> Iterator[Node]:
         """The rows, or this rank's, in nodes whose columns are in the head's order."""
+        return map(self._arranged, self._pieces(size, shard))
+
+    def weighted_pieces(
+        self, size: int | None, shard: bool, weight: int | None
+    ) -> Iterator[tuple[Node, Any]]:
+        """The :meth:`pieces`, each with the cells of this column of the stream as it was given."""
+        for node in self._pieces(size, shard):
+            yield self._arranged(node), None if weight is None else cells_at(node, weight)
+
+    def for_loader(self, weight: int | None) -> Stream:
+        """The stream with the head's columns, and then this one of those that it was given with."""
+        order = self._order + ([] if weight is None else [weight])
+        if order == list(range(self._schema.width)):
+            return self.stream
+        flow: Any = select(self.stream, *_unambiguous(order, self._schema))
+        return Stream(flow)
+
+    def _arranged(self, node: Node) -> Node:
+        if self._order != list(range(self._schema.width)):
+            node = at_positions(node, self._order)
+        return self._change(node) if self._change else node
+
+    def _pieces(self, size: int | None, shard: bool) -> Iterator[Node]:
         chunks, self._begun = self._begun, None
         for chunk, rows in in_runs(
             self._chunks(shard) if shard or not chunks else chunks, size or 1, Cursor()
@@ -53,14 +83,38 @@ class OpenStream:
                     f"the stream began with rows of {self._schema.width} columns, but has one of "
                     f"{schema.width}. Give every row the same columns."
                 )
-            node = node if self._order == sorted(self._order) else at_positions(node, self._order)
-            yield self._change(node) if self._change else node
+            yield node
 
 
 def at_positions(node: Node, positions: Iterable[int]) -> Node:
-    """``select``, counting from the end if integer headers would make positions ambiguous."""
-    shift = node.schema.width if int in map(type, node.schema.names) else 0
-    return select(node, *[j - shift for j in positions])
+    """``select``, under which a wide array stays in one piece, and so fast or sparse."""
+    order = list(positions)
+    chosen = select(node, *_unambiguous(order, node.schema))
+    if not node.schema.known or None not in chosen.schema.names:
+        return chosen
+    whole = node.beneath(partial(_in_runs, order))
+    return whole.replace(hints=chosen.hints, lineage=chosen.lineage)
+
+
+def _unambiguous(positions: list[int], schema: Schema) -> list[int]:
+    """Counted from the end, if there are integer headers that they could be taken for."""
+    return [j - schema.width for j in positions] if int in map(type, schema.names) else positions
+
+
+def _in_runs(order: list[int], node: Node) -> Node:
+    parts = parts_of(node)
+    owners = [(k, j) for k, part in enumerate(parts) for j in range(part.schema.width)]
+    chosen = [(*owners[place], i) for i, place in enumerate(order)]
+    runs = []
+    for (k, _), run in groupby(chosen, lambda each: (each[0], each[1] - each[2])):
+        part, own = parts[k], [j for _, j, _ in run]
+        if part.schema.container is not np.ndarray or len(own) == 1:
+            runs.append(part.beneath(partial(columns_at, positions=own)))
+        elif len(own) < part.schema.width:
+            runs.append(part.beneath(methodcaller("column", slice(own[0], own[-1] + 1))))
+        else:
+            runs.append(part)
+    return zip_nodes(runs) if len(runs) > 1 else runs[0]
 
 
 Data = View | OpenStream
@@ -74,5 +128,5 @@ def head(data: Data) -> Node:
 def needs_rows(user: str) -> TypeError:
     return TypeError(
         f"{user} needs random access, but a stream can only be read forwards. "
-        "Store its rows with toys.save."
+        "Store its rows with toys.save(stream, path), and give toys.load(path) in its place."
     )

@@ -1,14 +1,14 @@
 """``GradientDescentClassifier`` and ``GradientDescentRegressor``."""
 
-import copy
+import difflib
 import inspect
 import operator
 import random
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from itertools import chain
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,35 +16,55 @@ import torch.distributed as dist
 from sklearn.utils import check_random_state
 from torch.nn.parallel import DistributedDataParallel
 
-from toys.api import batches, split
+from toys.api import batches, columns, split
+from toys.api import zip as zip_datasets
 from toys.blocks.dense import widest_float
 from toys.collate.by_column import by_position
 from toys.core.checks import at_least
 from toys.core.errors import reraise
-from toys.core.hints import ARGUMENTS, overlay, resolve
+from toys.core.hints import (
+    ARGUMENTS,
+    after_column_change,
+    normalised,
+    overlay,
+    positions_of,
+    resolve,
+)
 from toys.core.pickling import exported_by
 from toys.core.randomness import draw_seed, generators_kept
+from toys.core.schema import record
 from toys.estimators.base import BaseEstimator, Classifier, Regressor
 from toys.estimators.data import advising_held_out, columns_of, stacking_lists, unsplit, zipped
 from toys.estimators.features import Features
 from toys.estimators.matrices import refuse_bad_cell, size_of
+from toys.estimators.parts import part_of, rows_of, stand_in
 from toys.estimators.ranks import pooled
-from toys.estimators.reading import REORDERING, chunks
+from toys.estimators.reading import REORDERING, Chunk, chunks
 from toys.estimators.streaming import Data, OpenStream, head, needs_rows
+from toys.estimators.weights import Weights, all_weights, check_row_order, nonzero, weights_in
 from toys.ops.leaks import LeakError
-from toys.ops.map import without_augment
-from toys.supervised.mlp import MLP, moments
-from toys.supervised.objectives import Classification, Loss, Network, Regression
+from toys.supervised.mlp import MLP, surveyed
+from toys.supervised.modules import needs_stack, own_copy, running_statistics
+from toys.supervised.objectives import Classification, Loss, Network, Objective, Regression
 from toys.supervised.training import Losses, Training
+from toys.supervised.validating import losses
 from toys.view import View
 
 BATCH_SIZE = 64
 
 
+class Part(NamedTuple):
+    data: Data
+    weights: Weights
+
+
 class GradientDescent(BaseEstimator):
     """The settings and the loop that the classifier and the regressor share."""
 
-    _objective: type[Classification | Regression]
+    _objective: type[Objective]
+    # For an estimator that was pickled before it had these.
+    scheduler: Callable[..., Any] | None = None
+    class_weight: Any = None
 
     def __init__(
         self,
@@ -53,6 +73,7 @@ class GradientDescent(BaseEstimator):
         loss: Loss | None = None,
         optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
         lr: float = 1e-3,
+        scheduler: Callable[..., Any] | None = None,
         max_epochs: int = 50,
         batch_size: int | None = None,
         validation: Any = None,
@@ -66,6 +87,7 @@ class GradientDescent(BaseEstimator):
         self.loss = loss
         self.optimizer = optimizer
         self.lr = lr
+        self.scheduler = scheduler
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.validation = validation
@@ -84,7 +106,7 @@ class GradientDescent(BaseEstimator):
         super().set_params(**{k: v for k, v in settings.items() if k not in loaders})
         return self
 
-    def learn(self, ds: Data) -> torch.nn.Module:
+    def learn(self, ds: Data, sample_weight: Weights = None) -> torch.nn.Module:
         self._check_settings()
         epochs = at_least(1, self.max_epochs, "max_epochs")
         patience = at_least(1, self.patience, "patience")
@@ -92,23 +114,24 @@ class GradientDescent(BaseEstimator):
         with generators_kept(), torch.enable_grad():
             _seed_everything(seed)
             loss = (
-                _own_copy(self.loss) if isinstance(self.loss, torch.nn.Module | type) else self.loss
+                own_copy(self.loss) if isinstance(self.loss, torch.nn.Module | type) else self.loss
             )
             objective = self._objective(ds, loss)
-            train, held_out = self._split(ds, objective, seed)
+            rows, train, held_out = self._split(Part(ds, sample_weight), objective, seed)
             model = self._untrained(train, objective)
+            objective.weigh(rows, all_weights(*train), self.class_weight)
             if isinstance(loss, torch.nn.Module):
                 loss.to(model.placement()[1], model.placement()[0])
-            if held_out is not None and model.features:
-                held_out = model.features.line_up(held_out, with_target=True)
+            if not isinstance(self.validation, Real | None):
+                held_out = self._validation_for(model)
             if self.shard:  # Or every rank would drop out the same units.
                 _seed_everything(seed + 1 + dist.get_rank())
             try:
                 training = self._training(model, objective, train, held_out)
                 model.history_ = training.run(epochs, patience)  # type: ignore[assignment]
             except FloatingPointError:
-                for part in [ds] if isinstance(self.validation, Real | None) else [ds, held_out]:
-                    for chunk in model.chunks(part, {}, with_target=True):  # type: ignore[arg-type]
+                for part in [ds, held_out.data] if held_out and isinstance(rows, slice) else [ds]:
+                    for chunk in model.chunks(part, {}, with_target=True):
                         refuse_bad_cell(chunk, finite_only=True)
                 raise
         # In float32, a row's prediction would depend on its batch in the last digit.
@@ -116,12 +139,14 @@ class GradientDescent(BaseEstimator):
 
     def _check_settings(self) -> None:
         for name in sorted(self._loader.keys() - ARGUMENTS):
-            raise TypeError(
-                f"unknown argument {name!r}. Choose from {self._get_param_names()} and those of "
-                f"toys.batches. For the optimizer's own, pass partial(optimizer, {name}=...)."
-            )
+            raise TypeError(f"unknown argument {name!r}. {self._advice_on(name)}")
         if not callable(self.optimizer):
             raise TypeError("optimizer must be a class, or a function of (parameters, lr=).")
+        if not (self.scheduler is None or callable(self.scheduler)):
+            raise TypeError(
+                "scheduler must be a function of the optimizer, which each fit makes anew, such as "
+                f"partial(StepLR, step_size=10), not {self.scheduler!r}."
+            )
         if not (self.loss is None or callable(self.loss)):
             raise TypeError(f"loss must be a function of (outputs, targets), not {self.loss!r}.")
         if isinstance(self.validation, bool):
@@ -133,50 +158,77 @@ class GradientDescent(BaseEstimator):
             return next((weights.device for weights in self.module.parameters()), None)
         return None if self.device is None else torch.device(self.device)
 
+    def _advice_on(self, name: str) -> str:
+        if name in ("target", "sample_weight"):
+            return f"It belongs with the data: estimator(ds, {name}=...)."
+        if name == "class_weight":
+            return "A regressor has no classes. Weigh its rows: estimator(ds, sample_weight=...)."
+        if callable(self.optimizer) and name in inspect.signature(self.optimizer).parameters:
+            return f"It is the optimizer's: pass optimizer=partial(optimizer, {name}=...)."
+        if close := difflib.get_close_matches(name, [*self._get_param_names(), *ARGUMENTS], 1):
+            return f"Did you mean {close[0]!r}?"
+        return f"Choose from {self._get_param_names()} and the arguments of toys.batches."
+
     def _seed(self) -> int:
         if self.random_state is None:
             return draw_seed() % 2**31
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _split(self, ds: Data, objective: Any, seed: int) -> tuple[Data, Data | None]:
-        given = self.validation
-        if given is None:
-            return ds, None
-        held_out: Data
-        if isinstance(given, Real):
-            if isinstance(ds, OpenStream):
-                raise needs_rows(f"validation={given}")
-            try:
-                held_out, ds = split(ds, given, seed=seed, stratify=objective.strata)  # type: ignore[arg-type]
-            except ValueError as error:
-                if isinstance(error, LeakError) and error.cause == "windows":
-                    raise ValueError(
-                        f"validation={given} holds out rows at random, which after windows would "
-                        "put the same data on both sides. Give it an ordered part: make train, "
-                        "later = toys.split(ds, 0.8, shuffle=False), and fit on train with "
-                        "validation=later."
-                    ) from None
-                reraise(error, f"while holding out validation={given}; it may also be a dataset")
-            held_out = View(without_augment(head(held_out)))
-        else:
-            held_out = zipped(given if isinstance(given, tuple) else [given], supervised=True)
-        if not (head(ds).length and head(held_out).length):
-            raise ValueError(
-                f"validation leaves no rows to {'validate' if head(ds).length else 'train'} on. "
-                "Give each at least one, or pass validation=None."
-            )
-        return ds, held_out
+    def _split(self, whole: Part, objective: Objective, seed: int) -> tuple[Any, Part, Part | None]:
+        """The numbers of the training rows, those rows, and the others if any are held out."""
+        (ds, weights), given = whole, self.validation
+        if not isinstance(given, Real):
+            return slice(None), whole, None
+        if isinstance(ds, OpenStream):
+            raise needs_rows(f"validation={given}")
+        try:
+            held_out, train = split(stand_in(ds, -1), given, seed=seed, stratify=objective.strata)  # type: ignore[arg-type]
+        except ValueError as error:
+            if isinstance(error, LeakError) and error.cause == "windows":
+                raise ValueError(
+                    f"validation={given} holds out rows at random, which after windows would "
+                    "put the same data on both sides. Give it an ordered part: make train, "
+                    "later = toys.split(ds, 0.8, shuffle=False), and fit on train with "
+                    "validation=later."
+                ) from None
+            reraise(error, f"while holding out validation={given}; it may also be a dataset")
 
-    def _in_order(self) -> dict[str, Any]:
-        """The loader arguments that also suit a pass over every row."""
-        return {name: value for name, value in self._loader.items() if name not in REORDERING}
+        def part(each: View) -> Part:
+            _check_rows(each, "train" if each is train else "validate")
+            own = None if weights is None else nonzero(weights[rows_of(each, ds)])
+            return Part(part_of(each, ds, held_out=each is held_out), own)
 
-    def _untrained(self, ds: Data, objective: Classification | Regression) -> Network:
+        return rows_of(train, ds), part(train), part(held_out)
+
+    def _validation_for(self, model: Network) -> Part:
+        """The caller's own rows, which are weighed if they have the fit's column of weights."""
+        given = self.validation if isinstance(self.validation, tuple) else [self.validation]
+        data, is_zip = zipped(given), len(given) > 1
+        _check_rows(data, "validate")
+        assert model.features
+        held = model.features.roles_in(head(data), with_target=True, is_zip=is_zip)
+        weights = weights_in(data, None if held.weight is None else held.weight - len(held.names))
+        return Part(model.features.line_up(data, with_target=True, is_zip=is_zip), weights)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The loader's, for the columns in the order in which they are learnt."""
+        return after_column_change(normalised(self._loader), lambda key: [self._roles.moved(key)])
+
+    def _read(self, model: Network, part: Part) -> Iterator[Chunk]:
+        """Every row, under those of the loader's arguments that allow it."""
+        loader = {
+            name: value for name, value in self._arguments().items() if name not in REORDERING
+        }
+        return model.chunks(
+            part.data, loader, with_target=True, shard=self.shard, weights=part.weights
+        )
+
+    def _untrained(self, train: Part, objective: Objective) -> Network:
         model = Network()
-        node = head(ds)
-        model.features = Features.of(node, supervised=True)
+        node = head(train.data)
+        model.features = Features.of(node, self._roles, supervised=True)
         model.kind = self.__sklearn_tags__().estimator_type
-        collate_fn = overlay(node.hints, self._loader).get("collate_fn")
+        collate_fn = overlay(node.hints, self._arguments()).get("collate_fn")
         model.collate_fn = by_position(collate_fn, node.describe())
         model.takes = "matrix" if self.module is None else "columns"
         first_rows = {"batch_size": 2, "collate_fn": model.collate_fn, "num_workers": 0}
@@ -184,17 +236,17 @@ class GradientDescent(BaseEstimator):
             sample = next(chunks(View(node), first_rows, supervised=True, raw=self.module is None))
         if self.module is None:
             model.batch_size = 4096
-            read = model.chunks(ds, self._in_order(), with_target=True, shard=self.shard)
+            read = self._read(model, train)
             of_target = isinstance(objective, Regression)
             with generators_kept():
-                shares = pooled(lambda: moments(read, of_target=of_target), self.shard, self.device)
+                shares = pooled(lambda: surveyed(read, of_target=of_target), self.shard, self.device)
             found = reduce(operator.or_, chain(*shares))
             model.layout = found.layout
-            model.module = MLP(found, size_of(found.layout), objective.outputs(sample))
+            model.module = MLP(found.moments, size_of(found.layout), objective.outputs(sample))
         else:
             model.batch_size = 4 * (self.batch_size or BATCH_SIZE)
-            model.module = _own_copy(self.module)
-            if _needs_stack(model.module, model.features.schema.width, sample.features):
+            model.module = own_copy(self.module)
+            if needs_stack(model.module, model.features.schema.width, sample.features):
                 model.takes = "stack"
         if widest_float(self._device()) is torch.float32:
             model.float()
@@ -216,11 +268,12 @@ class GradientDescent(BaseEstimator):
         objective.prepare(model, outputs, sample)
         return model
 
-    def _loader_for(self, ds: Data, device: torch.device | None) -> tuple[Any, Any]:
-        """The training loader, and the form of its rows."""
+    def _loader_for(self, train: Part, device: torch.device | None) -> tuple[Any, Any]:
+        """The training loader, and the form of its rows. Their weights, if any, come last."""
+        ds, weights = train
         ignored = ("batch_size", "shard", "device")
         hints = {name: value for name, value in head(ds).hints.items() if name not in ignored}
-        given = dict(self._loader)
+        given = self._arguments()
         if self.batch_size is not None:
             given["batch_size"] = at_least(1, self.batch_size, "batch_size")
         arguments = resolve(
@@ -240,39 +293,66 @@ class GradientDescent(BaseEstimator):
             raise needs_rows("gradient descent with shard=True")
         node = unsplit(head(ds), arguments, supervised=True)
         arguments["collate_fn"] = stacking_lists(arguments.get("collate_fn"), node)
-        rows = ds.stream if isinstance(ds, OpenStream) else View(node.replace(hints={}))
-        return batches(rows, **arguments), node.describe()
+        rows: Any = View(node.replace(hints={}))
+        schema = node.describe()
+        if weights is not None:
+            check_row_order(arguments)
+            arguments = after_column_change(arguments, partial(positions_of, schema=schema))
+            schema = record((*schema.names, None))
+            rows = zip_datasets(rows, columns(weights)) if isinstance(ds, View) else None
+        return batches(
+            ds.for_loader(weights) if isinstance(ds, OpenStream) else rows, **arguments
+        ), schema
 
     def _training(
-        self, model: Network, objective: Loss, ds: Data, held_out: Data | None
+        self, model: Network, objective: Objective, train: Part, held_out: Part | None
     ) -> Training:
-        loader, schema = self._loader_for(ds, model.placement()[1])
+        loader, schema = self._loader_for(train, model.placement()[1])
         module = DistributedDataParallel(model.module) if self.shard else model.module
-        arrange = model.arranger()
+        arrange, is_weighted = model.arranger(), train.weights is not None
 
         def loss_of(batch: Any) -> tuple[torch.Tensor, int]:
-            *features, target = columns_of(batch, schema)
-            outputs = module(*arrange(features))
-            return objective(outputs, target), len(target)
+            features = columns_of(batch, schema)
+            weights = features.pop().reshape(-1) if is_weighted else None
+            target = features.pop()
+            if len(target) == 1 and self.batch_size != 1:
+                with running_statistics(module):
+                    return objective(module(*arrange(features)), target, weights), 1
+            return objective(module(*arrange(features)), target, weights), len(target)
 
         def validate() -> Losses:
             assert held_out is not None
-            read = model.chunks(held_out, self._in_order(), with_target=True, shard=self.shard)
-            with model.evaluating(), advising_held_out(held_out):
-                for chunk in read:
-                    yield (
-                        objective(model.module(*model.inputs(chunk)), chunk.target),
-                        len(chunk.rows),
-                    )
+            with model.evaluating(), advising_held_out(held_out.data):
+                yield from losses(model, objective, self._read(model, held_out), self.shard)
 
         optimizer = self.optimizer(model.module.parameters(), lr=self.lr)
         checks = None if held_out is None else validate
-        return Training(model.module, optimizer, loader, loss_of, checks, self.shard)
+        return Training(
+            model.module, optimizer, loader, loss_of, checks, self.shard, self.scheduler
+        )
 
 
 @exported_by("toys.supervised")
 class GradientDescentClassifier(GradientDescent, Classifier):
     """Trains a module that gives one logit for each class, by default on the cross entropy.
+
+    :param module: a module, of which a copy is trained, or a function of no arguments that builds
+        one. By default, a perceptron that standardises its inputs.
+    :param loss: a function of (outputs, targets) that gives their mean loss, or that of each row.
+    :param optimizer: a class, or a function of ``(parameters, lr=)``.
+    :param lr: the learning rate.
+    :param scheduler: a function from the optimizer to a learning-rate scheduler, which steps once
+        an epoch. One that takes ``total_steps`` is given that number, and steps once a batch.
+    :param class_weight: "balanced", or a dict from labels to what their rows count for.
+    :param max_epochs: the most passes over the training rows.
+    :param batch_size: the rows of a step; 64 by default.
+    :param validation: a fraction or count of rows to hold out, a dataset, or a tuple of datasets to
+        zip. The weights with the least loss on it are kept.
+    :param patience: with ``validation``, how many epochs without a better loss end the training.
+    :param device: where the module is trained, and stays.
+    :param random_state: decides new weights, order, dropout, augmentation and held-out rows.
+    :param shard: whether the ranks of the process group divide the rows among them.
+    :param loader: any other argument of :func:`toys.batches`.
 
     >>> classifier = toys.supervised.GradientDescentClassifier(lr=0.01, random_state=0)
     >>> classifier([1, 2, 8, 9], ["low", "low", "high", "high"]).predict([0, 10])
@@ -281,10 +361,62 @@ class GradientDescentClassifier(GradientDescent, Classifier):
 
     _objective = Classification
 
+    def __init__(
+        self,
+        module: torch.nn.Module | Callable[[], torch.nn.Module] | None = None,
+        *,
+        loss: Loss | None = None,
+        optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
+        lr: float = 1e-3,
+        scheduler: Callable[..., Any] | None = None,
+        class_weight: Any = None,
+        max_epochs: int = 50,
+        batch_size: int | None = None,
+        validation: Any = None,
+        patience: int = 5,
+        device: Any = None,
+        random_state: Any = None,
+        shard: bool = False,
+        **loader: Any,
+    ) -> None:
+        super().__init__(
+            module,
+            loss=loss,
+            optimizer=optimizer,
+            lr=lr,
+            scheduler=scheduler,
+            max_epochs=max_epochs,
+            batch_size=batch_size,
+            validation=validation,
+            patience=patience,
+            device=device,
+            random_state=random_state,
+            shard=shard,
+            **loader,
+        )
+        self.class_weight = class_weight
+
 
 @exported_by("toys.supervised")
 class GradientDescentRegressor(GradientDescent, Regressor):
     """Trains a module to give the target, by default on the mean squared error.
+
+    :param module: a module, of which a copy is trained, or a function of no arguments that builds
+        one. By default, a perceptron that standardises its inputs.
+    :param loss: a function of (outputs, targets) that gives their mean loss, or that of each row.
+    :param optimizer: a class, or a function of ``(parameters, lr=)``.
+    :param lr: the learning rate.
+    :param scheduler: a function from the optimizer to a learning-rate scheduler, which steps once
+        an epoch. One that takes ``total_steps`` is given that number, and steps once a batch.
+    :param max_epochs: the most passes over the training rows.
+    :param batch_size: the rows of a step; 64 by default.
+    :param validation: a fraction or count of rows to hold out, a dataset, or a tuple of datasets to
+        zip. The weights with the least loss on it are kept.
+    :param patience: with ``validation``, how many epochs without a better loss end the training.
+    :param device: where the module is trained, and stays.
+    :param random_state: decides new weights, order, dropout, augmentation and held-out rows.
+    :param shard: whether the ranks of the process group divide the rows among them.
+    :param loader: any other argument of :func:`toys.batches`.
 
     >>> regressor = toys.supervised.GradientDescentRegressor(torch.nn.Linear(1, 1), lr=0.1)
     >>> regressor([0.0, 1.0], [1.0, 3.0], max_epochs=200).predict([2.0]).round()
@@ -301,29 +433,13 @@ def _seed_everything(seed: int) -> None:
     random.seed(seed)
 
 
-def _own_copy(module: Any) -> torch.nn.Module:
-    built = module if isinstance(module, torch.nn.Module) or not callable(module) else module()
-    if not isinstance(built, torch.nn.Module):
-        raise TypeError(f"module must be a torch module or a function that builds one: {built!r}.")
-    return copy.deepcopy(built)  # A function may hand out the same layers every time.
+def _check_rows(data: Data, task: str) -> None:
+    if not head(data).length:
+        raise ValueError(
+            f"validation leaves no rows to {task} on. "
+            "Give each at least one, or pass validation=None."
+        )
 
 
 def _holds_floats(argument: Any) -> bool:
     return isinstance(argument, torch.Tensor) and argument.is_floating_point()
-
-
-def _needs_stack(module: torch.nn.Module, width: int, columns: list[Any]) -> bool:
-    """Whether ``forward`` needs only one argument, and the other columns are not for the rest."""
-    signature = inspect.signature(module.forward)
-
-    def takes(count: int) -> bool:
-        try:
-            signature.bind(*range(count))
-        except TypeError:
-            return False
-        return True
-
-    ranks = {getattr(column, "ndim", None) for column in columns}
-    is_table = width > 1 and ranks == {1 if len(columns) > 1 else 2}
-    takes_any_number = takes(len(signature.parameters) + 1)
-    return takes(1) and (not takes(max(width, 2)) or (is_table and not takes_any_number))

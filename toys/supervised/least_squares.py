@@ -1,6 +1,7 @@
 """``LeastSquares``."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from toys.blocks import Dense
 from toys.core.pickling import exported_by, kept_as
 from toys.estimators.base import Regressor, Settings
 from toys.estimators.matrices import (
@@ -21,9 +23,15 @@ from toys.estimators.matrices import (
 from toys.estimators.model import Model
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import Chunk, chunks
-from toys.estimators.streaming import Data
-from toys.supervised.solving import Problem
-from toys.supervised.triangle import Reduction, Triangle, least_rows
+from toys.estimators.streaming import Data, head
+from toys.estimators.weights import Weights, nonzero
+from toys.supervised.centring import Rows, least_rows
+from toys.supervised.solving import Problem, Solution, slopes
+from toys.supervised.triangle import Reduction, Triangle
+from toys.view import View
+
+FACTOR_VALUES = 2**25
+"""Solutions are refined together in one pass, as long as their factors hold no more."""
 
 
 @kept_as("linear model")
@@ -64,11 +72,15 @@ class LinearModel(Model):
 
 @exported_by("toys.supervised")
 class LeastSquares(Regressor):
-    """Exact linear or ridge regression, in one pass and with memory that ignores the rows.
+    """Exact linear or ridge regression, with memory that ignores the rows.
 
-    ``alpha`` is the ridge penalty, as in scikit-learn. Collinear features get the solution of
-    least norm. ``batch_size`` is how many rows are read at a time, and changes nothing else. With
-    ``shard``, each rank of the process group reads its share, and all get the fit of the whole.
+    Collinear features get the solution of least norm.
+
+    :param fit_intercept: whether the model has a constant term, which is never penalised.
+    :param alpha: the ridge penalty, as in scikit-learn.
+    :param batch_size: how many rows are read at a time. It changes nothing else.
+    :param shard: whether each rank of the process group reads only its share of the rows. All get
+        the fit of the whole.
 
     >>> model = toys.supervised.LeastSquares()([0, 1, 2], [1, 3, 5])
     >>> model.coef_.round(6), model.predict([10]).round(6)
@@ -88,16 +100,18 @@ class LeastSquares(Regressor):
         self.batch_size = batch_size
         self.shard = shard
 
-    def learn(self, ds: Data) -> torch.nn.Module:
-        return next(self._solutions(ds, [self]))
+    def learn(self, ds: Data, sample_weight: Weights = None) -> torch.nn.Module:
+        return next(self._solutions(ds, [self], sample_weight))
 
-    def learn_many(self, ds: Data, settings: Settings) -> Iterable[torch.nn.Module]:
+    def learn_many(
+        self, ds: Data, settings: Settings, sample_weight: Weights = None
+    ) -> Iterable[torch.nn.Module]:
         if type(self).learn is not LeastSquares.learn:
-            return super().learn_many(ds, settings)
-        return self._solutions(ds, [self.overridden(overrides) for overrides in settings])
+            return super().learn_many(ds, settings, sample_weight)
+        return self._solutions(ds, list(map(self.overridden, settings)), sample_weight)
 
     @staticmethod
-    def _solutions(ds: Data, variants: list[Any]) -> Iterator[LinearModel]:
+    def _solutions(ds: Data, variants: list[Any], weights: Weights) -> Iterator[LinearModel]:
         """One pass serves every penalty, with or without an intercept."""
         for each in variants:
             if not (isinstance(each.alpha, Real) and 0 <= float(each.alpha) < np.inf):
@@ -107,8 +121,10 @@ class LeastSquares(Regressor):
                     f"fit_intercept must be True or False, not {each.fit_intercept!r}."
                 )
         size, shard = variants[0].batch_size, variants[0].shard
-        read = chunks(ds, {"batch_size": size}, supervised=True, raw=True, shard=shard)
-        parts = [part for part in pooled(lambda: _reduced(read), shard) if part]
+        how: Any = {"supervised": True, "raw": True, "shard": shard, "weights": weights}
+        read = partial(chunks, ds, {"batch_size": size}, **how)
+        parts = [part for part in pooled(lambda: _reduced(read(), _is_at_hand(ds)), shard) if part]
+        nonzero(np.array(len(parts)))
         shapes = parts[0][1]
         for _, other in parts:
             shapes.check(other, "another rank's rows")
@@ -117,8 +133,22 @@ class LeastSquares(Regressor):
             centred: Problem(triangle, shapes.epsilons, fit_intercept=centred)
             for centred in {each.fit_intercept for each in variants}
         }
-        for each in variants:
-            yield LinearModel(*problems[each.fit_intercept].solve(each.alpha), *shapes[:2])
+        count = max(1, FACTOR_VALUES // triangle.rows.size)
+        for lot in (variants[k : k + count] for k in range(0, len(variants), count)):
+            solutions = [problems[each.fit_intercept].solve(each.alpha) for each in lot]
+            if triangle.is_rough:
+                shares = pooled(partial(slopes, solutions, map(_rows_of, read())), shard)
+                solutions = list(map(Solution.refined, solutions, np.sum(shares, axis=0)))
+            for each in solutions:
+                yield LinearModel(each.weights.T, each.intercepts(), *shapes[:2])
+
+
+def _is_at_hand(ds: Data) -> bool:
+    """Whether a second pass is cheap, and gives the same rows."""
+    node = head(ds)
+    if not isinstance(ds, View) or node.runs_code or node.hints.get("collate_fn"):
+        return False
+    return all(isinstance(each.in_memory(), Dense) for each in node.walk() if not each.children)
 
 
 class _Shapes(NamedTuple):
@@ -136,37 +166,52 @@ def _epsilons(columns: list[NDArray[Any]]) -> NDArray[Any]:
     return np.repeat(each, [column[0].size for column in columns])
 
 
-def _reduced(read: Iterable[Chunk]) -> tuple[Triangle, _Shapes] | None:
+def _rows_of(chunk: Chunk, columns: Any = None) -> Rows:
+    """A chunk's rows that weigh anything."""
+    *features, target = columns or _numbers_in(chunk)
+    rows = Rows(side_by_side(features), side_by_side([target]), chunk.weights)
+    if chunk.weights is None or chunk.weights.all():
+        return rows
+    return Rows(*[each[chunk.weights > 0] for each in (rows.X, rows.Y, chunk.weights)])
+
+
+def _numbers_in(chunk: Chunk) -> list[NDArray[Any]]:
+    return [numeric(chunk, each) for each in (*chunk.features, chunk.target)]
+
+
+def _reduced(read: Iterable[Chunk], will_refine: bool) -> tuple[Triangle, _Shapes] | None:
     """The triangle of all the rows, if there are any."""
     reduction = shapes = None
-    waiting: list[tuple[NDArray[Any], NDArray[Any]]] = []
+    waiting: list[tuple[Chunk, Rows]] = []
     count = 0
 
-    def add(chunk: Chunk) -> Reduction:
-        X, Y = waiting[0] if len(waiting) == 1 else map(np.concatenate, zip(*waiting, strict=True))
-        waiting.clear()
-        result = reduction or Reduction(X, Y)
-        if not result.add(X, Y):
-            refuse_bad_cell(chunk)
+    def add() -> Reduction:
+        pieces = [rows for _, rows in waiting]
+        if count < 256 * len(pieces) > 256:  # BLAS is slow on so few rows at a time.
+            fields = zip(*pieces, strict=True)
+            pieces = [Rows(*[None if each[0] is None else np.concatenate(each) for each in fields])]  # type: ignore[arg-type]
+        result = reduction or Reduction(pieces[0], will_refine=will_refine)
+        if not result.add(pieces):
+            for chunk, _ in waiting:
+                refuse_bad_cell(chunk)
             raise OverflowError("the values are too large for float64. Scale them with toys.map.")
+        waiting.clear()
         return result
 
     for chunk in read:
-        *features, target = (numeric(chunk, each) for each in (*chunk.features, chunk.target))
+        *features, target = columns = _numbers_in(chunk)
         found = _Shapes(layout_of(features), target.shape[1:], _epsilons(features))
         shapes = shapes or found
         shapes.check(found, f"the rows from row {chunk.rows[0]}")
-        X, Y = side_by_side(features), side_by_side([target])
-        if not (X.size and Y.size):
+        rows = _rows_of(chunk, columns)
+        if not (rows.X.shape[1] and rows.Y.shape[1]):
             raise ValueError(
                 "the features or the target have no values. Give at least one of each."
             )
-        waiting.append((X, Y))
-        count += len(X)
-        if count >= least_rows(1 + X.shape[1] + Y.shape[1]):
-            reduction, count = add(chunk), 0
-        elif not (np.isfinite(X).all() and np.isfinite(Y).all()):
-            refuse_bad_cell(chunk)
+        waiting += [(chunk, rows)] * bool(len(rows.X))
+        count += len(rows.X)
+        if count >= least_rows(1 + rows.X.shape[1] + rows.Y.shape[1]):
+            reduction, count = add(), 0
     if waiting:
-        reduction = add(chunk)
+        reduction = add()
     return (reduction.result(), shapes) if reduction and shapes else None

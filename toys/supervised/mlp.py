@@ -18,33 +18,30 @@ from toys.estimators.matrices import (
     side_by_side,
 )
 from toys.estimators.reading import Chunk
+from toys.transforms.moments import Moments
 
 
-class Moments(NamedTuple):
+class Survey(NamedTuple):
     """Of the flattened features, followed by the target if that was asked for."""
 
     layout: Layout
     rows: int
-    mean: Any
-    variance: Any
+    moments: Moments
 
-    def __or__(self, other: "Moments") -> "Moments":
+    def __or__(self, other: "Survey") -> "Survey":
         check_layout(other.layout, self.layout, f"the features from row {self.rows}")
-        share, shift = other.rows / (self.rows + other.rows), other.mean - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
-        return Moments(self.layout, self.rows + other.rows, self.mean + share * shift, variance)
+        return Survey(self.layout, self.rows + other.rows, self.moments | other.moments)
 
 
-def moments(chunks: Iterable[Chunk], *, of_target: bool) -> list[Moments]:
+def surveyed(chunks: Iterable[Chunk], *, of_target: bool) -> list[Survey]:
     """A list of one, or of none if there are no rows."""
 
-    def of(chunk: Chunk) -> Moments:
+    def of(chunk: Chunk) -> Survey:
         features = [numeric(chunk, column) for column in chunk.features]
         matrix = side_by_side(features + ([numeric(chunk, chunk.target)] if of_target else []))
         if not np.isfinite(matrix).all():
             refuse_bad_cell(chunk)
-        mean, variance = matrix.mean(axis=0, dtype=float), matrix.var(axis=0, dtype=float)
-        return Moments(layout_of(features), len(matrix), mean, variance)
+        return Survey(layout_of(features), len(matrix), Moments.of(matrix, chunk.weights))
 
     return reduce(lambda done, new: [done[0] | new if done else new], map(of, chunks), [])
 
@@ -67,11 +64,9 @@ class MLP(nn.Module):
             nn.ReLU(),
             nn.Linear(width, outputs),
         )
-        deviation = np.sqrt(found.variance)
-        varies = deviation > 1e-12 * abs(found.mean)
         # In float64, or a timestamp would lose its variation before it is centred.
         self.register_buffer("mean", torch.from_numpy(found.mean))
-        self.register_buffer("scale", torch.from_numpy(np.where(varies, deviation, 1)))
+        self.register_buffer("scale", torch.from_numpy(found.scale))
 
     def forward(self, matrix: torch.Tensor) -> Any:
         k = self.inputs

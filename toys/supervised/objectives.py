@@ -1,8 +1,12 @@
 """What differs between classification and regression: how outputs meet targets."""
 
-from collections.abc import Callable
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from itertools import zip_longest
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,7 +23,9 @@ from toys.estimators.matrices import numeric
 from toys.estimators.model import Model
 from toys.estimators.reading import Chunk
 from toys.estimators.streaming import Data, head
+from toys.estimators.weights import nonzero
 from toys.supervised.mlp import MLP
+from toys.supervised.modules import is_a, unwrapped
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
@@ -50,24 +56,80 @@ def _forms(shape: Any) -> tuple[tuple[int, ...], ...]:
     return _squeezed(shape), _squeezed([prod(shape)])
 
 
-class Regression:
-    strata = None
-    unit: torch.Tensor | None = None
-    """What each target's errors are measured in, so that its scale does not affect training."""
+class Objective:
+    """A loss. A subclass brings outputs and targets into the forms that it takes."""
+
+    strata: Any = None
+    """For each row, the number of its class."""
+    mean_weight = 1.0
+    """Of the training rows. Weights are divided by it, so that their unit does not scale lr."""
+    default: Loss
 
     def __init__(self, ds: Data, loss: Loss | None) -> None:
         self.loss = loss
 
     def outputs(self, sample: Chunk) -> int:
-        return prod(numeric(sample, sample.target).shape[1:])
+        """How many values a row the default module must give."""
+        raise NotImplementedError
 
     def prepare(self, model: Network, outputs: torch.Tensor, sample: Chunk) -> None:
         """Learn what the module gives for a first few rows."""
+        raise NotImplementedError
+
+    def aligned(self, outputs: torch.Tensor, target: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        raise NotImplementedError
+
+    def weigh(self, rows: Any, weights: Any, class_weight: Any) -> None:
+        """Learn which of the dataset's rows are for training, and what they weigh."""
+        self.mean_weight = 1.0 if weights is None else float(weights.mean())
+
+    def weights_for(self, target: torch.Tensor, weights: Any) -> torch.Tensor | None:
+        """What each row of an aligned target counts for, unless all count alike."""
+        return None if weights is None else torch.as_tensor(weights) / self.mean_weight
+
+    def mean(
+        self, outputs: torch.Tensor, target: torch.Tensor, weights: torch.Tensor | None
+    ) -> torch.Tensor:
+        if weights is None:
+            loss = (self.loss or self.default)(outputs, target)
+            return loss.mean() if loss.ndim else loss
+        losses = self._unreduced(outputs, target)
+        if losses.shape[:1] != weights.shape:
+            raise ValueError(
+                f"weights need a loss for each row, but loss gave shape {tuple(losses.shape)} for "
+                f"{len(weights)} rows. Return one value a row, as reduction='none' does."
+            )
+        return (losses.reshape(len(weights), -1).mean(1) * weights.to(losses)).mean()
+
+    @cached_property
+    def _unreduced(self) -> Loss:
+        loss: Any = self.loss or self.default
+        if hasattr(loss, "reduction"):
+            loss = copy.copy(loss)
+            loss.reduction = "none"
+        elif "reduction" in inspect.signature(loss).parameters:
+            loss = partial(loss, reduction="none")
+        return loss  # type: ignore[no-any-return]
+
+    def __call__(self, outputs: torch.Tensor, target: Any, weights: Any = None) -> torch.Tensor:
+        outputs, target = self.aligned(outputs, target)
+        return self.mean(outputs, target, self.weights_for(target, weights))
+
+
+class Regression(Objective):
+    default = staticmethod(functional.mse_loss)
+    unit: torch.Tensor | None = None
+    """What each target's errors are measured in, so that its scale does not affect training."""
+
+    def outputs(self, sample: Chunk) -> int:
+        return prod(numeric(sample, sample.target).shape[1:])
+
+    def prepare(self, model: Network, outputs: torch.Tensor, sample: Chunk) -> None:
         model.shape = numeric(sample, sample.target).shape[1:]
         if isinstance(mlp := model.module, MLP) and self.loss is None:
             self.unit = mlp.scale[mlp.inputs :].reshape(model.shape)
 
-    def __call__(self, outputs: torch.Tensor, target: Any) -> torch.Tensor:
+    def aligned(self, outputs: torch.Tensor, target: Any) -> tuple[torch.Tensor, torch.Tensor]:
         target = torch.as_tensor(target, dtype=outputs.dtype, device=outputs.device)
         if outputs.shape != target.shape:
             # (n, 1) against (n,) would broadcast to (n, n).
@@ -80,12 +142,14 @@ class Regression:
                 )
         if self.unit is not None:
             outputs, target = outputs / self.unit, target / self.unit
-        return (self.loss or functional.mse_loss)(outputs, target)
+        return outputs, target
 
 
-class Classification:
+class Classification(Objective):
+    class_weights: torch.Tensor | None = None
+
     def __init__(self, ds: Data, loss: Loss | None) -> None:
-        self.loss = loss
+        super().__init__(ds, loss)
         labels = targets(ds)
         schema = head(ds).describe()
         where = f"{schema.label(schema.width - 1)}, the target,"
@@ -126,25 +190,68 @@ class Classification:
         self.is_binary = count < len(classes)
         self.codes = {label: code for code, label in enumerate(classes.tolist())}
         self.are_positions = are_positions
+        self.default = (
+            functional.binary_cross_entropy_with_logits
+            if self.is_binary
+            else functional.cross_entropy
+        )
+
+    def weigh(self, rows: Any, weights: Any, class_weight: Any) -> None:
+        if class_weight is not None:
+            codes = self._encoded(self.classes).numpy()[self.strata[rows]]
+            own = self._by_class(class_weight, np.bincount(codes, weights, len(self.codes)))
+            self.class_weights = torch.from_numpy(own)
+            weights = nonzero(own[codes] * (1 if weights is None else weights))
+        super().weigh(rows, weights, class_weight)
+
+    def _by_class(self, given: Any, counts: Any) -> Any:
+        if isinstance(given, str) and given == "balanced":
+            return 1 / np.where(counts, counts, np.inf)
+        values = list(given.values()) if isinstance(given, Mapping) else [None]
+        if not all(isinstance(each, Real) and 0 <= float(each) < np.inf for each in values):
+            raise ValueError(
+                "class_weight must be 'balanced', or a dict from labels to finite numbers from 0 "
+                f"up, not {given!r}."
+            )
+        # A fold may lack one of the classes, but then the others have their weights.
+        if (odd := [k for k in given if k not in self.codes]) and self.codes.keys() - given.keys():
+            raise ValueError(
+                f"class_weight names {abridged(odd)}, but the labels are "
+                f"{abridged(list(self.codes))}. Give each of those a weight."
+            )
+        return np.array([given.get(label, 1) for label in self.codes], float)
+
+    def weights_for(self, target: torch.Tensor, weights: Any) -> torch.Tensor | None:
+        if self.class_weights is None:
+            return super().weights_for(target, weights)
+        if self.class_weights.device != target.device:
+            self.class_weights = self.class_weights.to(target.device, torch.float32)
+        table = self.class_weights
+        if self.is_binary:
+            own = torch.lerp(table[0], table[1], target.to(table))
+        else:
+            own = target.to(table) @ table if target.ndim > 1 else table[target]
+        return super().weights_for(
+            target, own if weights is None else own * torch.as_tensor(weights).to(own)
+        )
 
     def _check_logits(self, last: Any) -> None:
-        while isinstance(last, nn.Sequential):
-            last = last[-1]
+        while is_a(last := unwrapped(last), nn.Sequential):
+            *_, last = last.children()
         wants_probabilities = self.loss is functional.binary_cross_entropy
         wants_probabilities |= isinstance(self.loss, nn.BCELoss)
-        if wants_probabilities or isinstance(last, nn.Sigmoid | nn.Softmax):
+        if wants_probabilities or is_a(last, nn.Sigmoid, nn.Softmax):
             raise ValueError(
                 "a classifier's module must give logits, not probabilities. Drop its last sigmoid "
                 "or softmax, and use BCEWithLogitsLoss in place of BCELoss."
             )
 
-    def __call__(self, outputs: torch.Tensor, target: Any) -> torch.Tensor:
+    def aligned(self, outputs: torch.Tensor, target: Any) -> tuple[torch.Tensor, torch.Tensor]:
         is_tensor = isinstance(target, torch.Tensor)
         if not (is_tensor and (self.are_positions or target.shape[1:].numel() > 1)):
             target = to_device(self._encoded(target), outputs.device)
         if self.is_binary:
-            loss = self.loss or functional.binary_cross_entropy_with_logits
-            return loss(outputs.reshape(-1), target.reshape(-1).to(outputs))
+            return outputs.reshape(-1), target.reshape(-1).to(outputs)
         if outputs.ndim != 2:
             outputs = outputs.reshape(len(target), -1)
         if target.ndim > 1 and target.shape[1:].numel() > 1:  # A collator has mixed the labels.
@@ -153,7 +260,7 @@ class Classification:
             target = (target.reshape(-1) if target.ndim > 1 else target).to(
                 outputs.device, torch.long
             )
-        return (self.loss or functional.cross_entropy)(outputs, target)
+        return outputs, target
 
     def _encoded(self, labels: Any) -> torch.Tensor:
         labels = labels.reshape(-1).tolist() if hasattr(labels, "reshape") else labels
@@ -162,5 +269,6 @@ class Classification:
         except KeyError as error:
             raise ValueError(
                 f"the label {error.args[0]!r} is not among those of the training rows, "
-                f"{abridged(list(self.codes))}. Split with stratify=-1."
+                f"{abridged(list(self.codes))}. Drop its rows from validation with toys.filter, "
+                "or split with stratify= so that training has it too."
             ) from None

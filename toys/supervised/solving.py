@@ -1,10 +1,15 @@
 """From a triangle to coefficients, at any rank and for any ridge penalty."""
 
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from toys.supervised.triangle import Matrix, Triangle, absorbed, upper
+from toys.supervised.centring import Matrix, Rows, blocks
+from toys.supervised.triangle import Triangle, absorbed, upper
 
 EPSILON = np.finfo(np.float64).eps
 REDUCTION_ERROR = 4096 * EPSILON
@@ -18,6 +23,7 @@ class Problem:
         """``epsilons`` holds the precision that each feature came in."""
         rows = triangle.rows
         self.features = features = len(epsilons)
+        self.origin, self.is_gram = triangle.origin, triangle.is_gram and fit_intercept
         # Below this, a column's variation is rounding: ours, or that of the data's own values.
         noise = abs(rows[:, 1:]).max(axis=0)
         noise[:features] *= np.maximum(REDUCTION_ERROR, 8 * epsilons)
@@ -31,22 +37,70 @@ class Problem:
             rows = upper(triangle.around(0)[:, 1:])
         self.rows = rows[:features]
         noise = np.where(noise > 0, noise, 1)[:features]
-        scaled = self.rows[:, :features] / noise
         self.basis: Matrix | None = None
-        if not _is_clearly_regular(scaled):
-            self.basis, self.rows = _restricted(scaled, noise, self.rows[:, features:])
+        if not (np.sqrt(triangle.floor) > noise).all():
+            scaled = self.rows[:, :features] / noise
+            if not _is_clearly_regular(scaled):
+                self.basis, self.rows = _restricted(scaled, noise, self.rows[:, features:])
 
-    def solve(self, alpha: float) -> tuple[Matrix, Matrix]:
-        """The coefficients, one row for each target, and the intercepts."""
+    def solve(self, alpha: float) -> "Solution":
         rows, (rank, width) = self.rows, self.rows.shape
+        if alpha and self.is_gram and self.basis is None:  # Squaring it again then loses nothing.
+            square = self._gram[:rank, :rank].copy("F")
+            square[np.diag_indices(rank)] += alpha
+            factor = lapack.dpotrf(square, clean=False, overwrite_a=True)[0]
+            return Solution(self, alpha, factor, lapack.dpotrs(factor, self._gram[:rank, rank:])[0])
         if alpha and rank:
             square = np.zeros((width, width), order="F")
             square[:rank] = rows
             rows = absorbed(square, np.sqrt(alpha) * np.eye(rank, width, order="F"), rank)[:rank]
-        weights = lapack.dtrtrs(rows[:, :rank], rows[:, rank:])[0] if rank else rows
-        if self.basis is not None:
-            weights = self.basis @ weights
-        return weights.T, self.means[self.features :] - self.means[: self.features] @ weights
+        factor = np.asfortranarray(rows[:, :rank])
+        weights = lapack.dtrtrs(factor, rows[:, rank:])[0] if rank else rows
+        return Solution(
+            self, alpha, factor, weights if self.basis is None else self.basis @ weights
+        )
+
+    @cached_property
+    def _gram(self) -> Any:
+        return blas.dsyrk(1, self.rows, trans=True)
+
+
+class Solution(NamedTuple):
+    problem: Problem
+    alpha: float
+    factor: Matrix
+    """The R of the penalised features."""
+    weights: Matrix
+    """A column of coefficients for each target."""
+
+    def intercepts(self, origin: Any = 0) -> Any:
+        """One for each target, for rows that are measured from this point."""
+        means, split = self.problem.means - origin, self.problem.features
+        return means[split:] - means[:split] @ self.weights
+
+    def refined(self, slopes: Matrix) -> "Solution":
+        """After one step of Newton's, from its share of what :func:`slopes` gave."""
+        problem, basis = self.problem, self.problem.basis
+        if not len(self.factor):
+            return self
+        centre = (problem.means - problem.origin)[: problem.features]
+        slope = slopes[1:] - np.outer(centre, slopes[0]) - self.alpha * self.weights
+        step = lapack.dpotrs(self.factor, slope if basis is None else basis.T @ slope)[0]
+        return self._replace(weights=self.weights + (step if basis is None else basis @ step))
+
+
+def slopes(solutions: Sequence[Solution], pieces: Iterable[Rows]) -> Matrix:
+    """For each solution, the products of its residuals with ``[1, X - origin]``."""
+    origin = solutions[0].problem.origin
+    weights = np.hstack([each.weights for each in solutions]).T.copy()
+    intercepts = np.concatenate([each.intercepts(origin) for each in solutions])
+    found = np.zeros((len(weights), 1 + weights.shape[1]))
+    for x, rest in blocks(pieces, origin):
+        fitted = weights @ x.T + intercepts[:, None] * rest[0]
+        residuals = (rest[1:] - fitted.reshape(len(solutions), -1, len(x))).reshape(fitted.shape)
+        found[:, 0] += residuals @ rest[0]
+        found[:, 1:] += residuals @ x
+    return found.reshape(len(solutions), -1, found.shape[1]).transpose(0, 2, 1)
 
 
 def _is_clearly_regular(scaled: Matrix) -> bool:

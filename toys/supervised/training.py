@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,12 +15,13 @@ from torch.utils.data import IterableDataset
 from toys.core.pickling import kept_as
 from toys.core.plotting import subplots
 from toys.core.progress import progress
+from toys.supervised.schedules import Schedule
 
 STEPS_BETWEEN_CHECKS = 128
 """Looking at a loss waits for the GPU, and under ``shard`` for the other ranks."""
 
-Losses = Iterator[tuple[torch.Tensor, int]]
-"""The mean loss of each batch, and its rows."""
+Losses = Iterator[tuple[torch.Tensor, float]]
+"""The mean loss of each batch, and how many rows it counts for."""
 
 
 @kept_as("history")
@@ -28,9 +30,14 @@ class History(dict[str, list[float]]):
 
     best_epoch: int | None = None
     """With validation, the epoch whose weights were kept, counted from 1."""
+    lr: Sequence[float] = ()
+    """The learning rate with which each epoch began."""
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the losses with matplotlib, and return the axes."""
+        """Draw the losses with matplotlib, and return the axes.
+
+        :param ax: the axes to draw on. By default, those of a new figure.
+        """
         ax = subplots()[1] if ax is None else ax
         for name, losses in self.items():
             label = "training" if name == "loss" else "validation"
@@ -54,6 +61,7 @@ class Training:
     loss_of: Callable[[Any], tuple[torch.Tensor, int]]
     validate: Callable[[], Losses] | None
     shard: bool
+    scheduler: Callable[..., Any] | None
 
     def run(self, max_epochs: int, patience: int) -> History:
         """Train, and with validation stop early and go back to the best weights."""
@@ -61,29 +69,32 @@ class Training:
         best, best_weights = math.inf, None
         is_stream = isinstance(self.loader.dataset, IterableDataset)
         steps = None if is_stream else max_epochs * len(self.loader)
+        schedule = Schedule(self.scheduler, self.optimizer, steps)
         with progress("training", steps, "batches") as advance:
             for epoch in range(1, max_epochs + 1):
-                history["loss"].append(self._epoch(epoch, advance))
-                if self.validate is None:
-                    continue
-                total, rows = self._summed(self.validate(), f"validation loss after epoch {epoch}")
-                history.setdefault("validation_loss", []).append(total / rows)
-                if total / rows < best:
-                    best, history.best_epoch = total / rows, epoch
-                    best_weights = copy.deepcopy(self.module.state_dict())
-                elif epoch - (history.best_epoch or 0) >= patience:
-                    break
+                history.lr = [*history.lr, float(self.optimizer.param_groups[0]["lr"])]
+                history["loss"].append(loss := self._epoch(epoch, schedule, advance))
+                if self.validate is not None:
+                    what = f"validation loss after epoch {epoch}"
+                    loss = operator.truediv(*self._summed(self.validate(), what, shared=False))
+                    history.setdefault("validation_loss", []).append(loss)
+                    if loss < best:
+                        best, history.best_epoch = loss, epoch
+                        best_weights = copy.deepcopy(self.module.state_dict())
+                    elif epoch - (history.best_epoch or 0) >= patience:
+                        break
+                schedule.after_epoch(loss)
         if best_weights is not None:
             self.module.load_state_dict(best_weights)
         self.module.zero_grad()
         return history
 
-    def _epoch(self, epoch: int, advance: Callable[[int], None]) -> float:
+    def _epoch(self, epoch: int, schedule: Schedule, advance: Callable[[int], None]) -> float:
         self.module.train()
-        steps = self._steps()
+        steps = self._steps(schedule)
         total = rows = 0.0
         while losses := list(islice(steps, STEPS_BETWEEN_CHECKS)):
-            more, count = self._summed(losses, f"loss in epoch {epoch}")
+            more, count = self._summed(losses, f"loss in epoch {epoch}", shared=self.shard)
             total, rows = total + more, rows + count
             advance(len(losses))
         if not rows:
@@ -95,26 +106,29 @@ class Training:
                 dist.broadcast(buffer, 0)
         return total / rows
 
-    def _steps(self) -> Losses:
+    def _steps(self, schedule: Schedule) -> Losses:
         optimizer, loss_of = self.optimizer, self.loss_of
         for batch in self.loader:
             optimizer.zero_grad()
             loss, rows = loss_of(batch)
             (loss * _weight(rows, loss.device) if self.shard else loss).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
+            schedule.after_batch()
             yield loss.detach(), rows
 
-    def _summed(self, losses: Iterable[tuple[torch.Tensor, int]], what: str) -> tuple[float, float]:
-        """The total loss and the rows, over all ranks."""
+    def _summed(
+        self, losses: Iterable[tuple[torch.Tensor, float]], what: str, *, shared: bool
+    ) -> tuple[float, float]:
+        """The total loss and the rows, over all ranks if they have ``shared`` them out."""
         pairs = list(losses)
         means = torch.stack([loss for loss, _ in pairs]).reshape(-1).tolist() if pairs else []
         counts = [rows for _, rows in pairs]
         sums = [sum(mean * rows for mean, rows in zip(means, counts, strict=True)), sum(counts)]
-        if self.shard:
+        if shared:
             device = next(self.module.parameters()).device
-            shared = torch.tensor(sums, dtype=torch.float64, device=device)
-            dist.all_reduce(shared)
-            sums = shared.tolist()
+            both = torch.tensor(sums, dtype=torch.float64, device=device)
+            dist.all_reduce(both)
+            sums = both.tolist()
         if not math.isfinite(sums[0]):
             raise FloatingPointError(
                 f"the {what} is {'NaN' if math.isnan(sums[0]) else 'infinite'}. "

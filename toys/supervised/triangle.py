@@ -1,22 +1,20 @@
 """Reducing any number of rows to a few that have the same least-squares solution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack, solve_triangular
 
-Matrix = NDArray[np.float64]
+from toys.supervised.centring import NARROW, Matrix, Rows, blocks, least_rows, origin_of
 
 LEAST_EIGENVALUE = 0.2
 """Of the scaled Gram matrix. Above it, that matrix is about as accurate as a QR."""
 
-
-def least_rows(width: int) -> int:
-    """The rows of a block: few enough for the cache, enough for noise to be well conditioned."""
-    return max(1000, 6 * width)  # With 1024, a block's columns would share cache sets.
+LEAST_REFINABLE = 1e-8
+"""Above this times its width, a solution has half its digits, and one refinement gets the rest."""
 
 
 def upper(matrix: Matrix) -> Matrix:
@@ -38,6 +36,12 @@ class Triangle:
 
     rows: Matrix
     origin: Matrix
+    floor: Matrix
+    """In no direction do the centred features have less sum of squares than this diagonal."""
+    is_gram: bool = False
+    """Whether all the rows went through a Gram matrix."""
+    is_rough: bool = False
+    """Whether its solutions need to be refined."""
 
     def around(self, origin: Any) -> Matrix:
         rows = self.rows.copy()
@@ -49,7 +53,9 @@ class Triangle:
         if len(parts) == 1:
             return parts[0]
         origin = parts[0].origin
-        return Triangle(upper(np.vstack([part.around(origin) for part in parts])), origin)
+        rows = upper(np.vstack([part.around(origin) for part in parts]))
+        floor = np.sum([part.floor for part in parts], axis=0)
+        return Triangle(rows, origin, floor, is_rough=any(part.is_rough for part in parts))
 
 
 class Reduction:
@@ -57,81 +63,110 @@ class Reduction:
 
     Householder reflections are accurate on any data; a Gram matrix is twice as fast, but squares
     the condition number. So rows go into a Gram matrix for as long as that stays well conditioned:
-    its rounding errors are then small in every direction, whatever rows come later.
+    its rounding errors are then small in every direction, whatever rows come later. If
+    the solution can be refined from the rows, far worse conditioning will do.
     """
 
-    def __init__(self, X: NDArray[Any], Y: NDArray[Any]) -> None:
+    def __init__(self, first: Rows, *, will_refine: bool = False) -> None:
         """Only the last call of :meth:`add` may bring fewer than :func:`least_rows`."""
-        # A value from the data, unlike a mean, leaves exact zeros of a constant column.
-        step = len(X) // 64 + 1
-        sample = np.sort(np.concatenate([X[::step], Y[::step]], axis=1, dtype=float), axis=0)
-        self.origin: Matrix = sample[len(sample) // 2]
-        self.width, self.unknowns = 1 + len(self.origin), 1 + X.shape[1]
+        self.origin = origin_of(first)
+        self.width, self.unknowns = 1 + len(self.origin), 1 + first.X.shape[1]
         self.gram: Matrix | None = None
         self.triangle: Matrix | None = None
+        self.floor = np.zeros(self.unknowns - 1)
+        least = LEAST_REFINABLE * self.width
+        # A level with room to spare saves a check for each later call.
+        self.levels = (100 * least, least) if will_refine else (LEAST_EIGENVALUE,)
+        self.enough = max(1000, 2 * self.width) if will_refine else least_rows(self.width)
 
-    def add(self, X: NDArray[Any], Y: NDArray[Any]) -> bool:
+    def add(self, pieces: Sequence[Rows]) -> bool:
         """Take more rows, and say whether everything is still finite."""
         with np.errstate(all="ignore"):
-            is_large = self.gram is not None or len(X) >= least_rows(self.width)
-            if self.triangle is None and is_large and self._add_to_gram(X, Y):
+            is_large = self.gram is not None or sum(len(each.X) for each in pieces) >= self.enough
+            if self.triangle is None and is_large and self._add_to_gram(pieces):
                 return True
-            for block in self._blocks(X, Y, "F"):
-                is_first = self.triangle is None
-                self.triangle = upper(block) if is_first else absorbed(self.triangle, block)  # type: ignore[arg-type]
+            block = np.empty((0, 0))
+            for x, rest in blocks(pieces, self.origin):
+                if len(block) != len(x):
+                    block = np.empty((len(x), self.width), order="F")
+                block[:, 0], block[:, 1 : self.unknowns] = rest[0], x
+                block[:, self.unknowns :] = rest[1:].T
+                self._absorb(block)
         return bool(np.isfinite(self.triangle).all())  # type: ignore[arg-type]
 
-    def _blocks(
-        self, X: NDArray[Any], Y: NDArray[Any], order: Literal["C", "F"]
-    ) -> Iterator[Matrix]:
-        step, split = least_rows(self.width), self.unknowns
-        block = np.empty((0, self.width))
-        for start in range(0, len(X), step):
-            x, y = X[start : start + step], Y[start : start + step]
-            if len(block) != len(x):
-                block = np.empty((len(x), self.width), order=order)
-            block[:, 0] = 1
-            np.subtract(x, self.origin[: split - 1], out=block[:, 1:split])
-            np.subtract(y, self.origin[split - 1 :], out=block[:, split:])
-            yield block
+    def _absorb(self, block: Matrix) -> None:
+        if self.triangle is None:
+            self.triangle = upper(block)
+        elif len(self.triangle) < self.width:
+            self.triangle = upper(np.vstack([self.triangle, block]))
+        else:
+            self.triangle = absorbed(self.triangle, block)
 
-    def _add_to_gram(self, X: NDArray[Any], Y: NDArray[Any]) -> bool:
-        gram = np.zeros((self.width, self.width)).T if self.gram is None else self.gram.copy("F")
-        by_column = X.strides[0] < X.strides[1]
-        for block in self._blocks(X, Y, "F" if by_column else "C"):
-            # NumPy has a BLAS of its own, whose threads would compete with those of SciPy's.
-            blas.dsyrk(1, block if by_column else block.T, 1, gram, by_column, overwrite_c=True)
-        squares = gram.diagonal()
+    def _gram_with(self, pieces: Sequence[Rows]) -> Matrix:
+        """The upper triangle of the Gram matrix, but for the products of targets with targets."""
+        split = self.unknowns
+        squares = np.zeros((split - 1, split - 1), order="F")
+        products = np.zeros((1 + self.width - split, split))
+        for x, rest in blocks(pieces, self.origin):
+            if split <= NARROW:  # NumPy's BLAS is the faster here.
+                squares += x.T @ x
+                for total, column in zip(products, rest, strict=True):
+                    total[0] += column @ rest[0]
+                    total[1:] += column @ x
+            else:  # SciPy's adds in place. Calling both would make their threads compete.
+                turned = x.flags.f_contiguous
+                own = x if turned else x.T
+                blas.dsyrk(1, own, 1, squares, turned, overwrite_c=True)
+                products[:, 0] += (rest * rest[0]).sum(axis=1)
+                products[:, 1:] += blas.dgemm(1, own, rest.T, trans_a=turned).T
+        gram = np.zeros((self.width, split)).T
+        gram[0, :split], gram[1:, 1:split], gram[:, split:] = products[0], squares, products[1:].T
+        return gram if self.gram is None else np.add(gram, self.gram, out=gram)
+
+    def _add_to_gram(self, pieces: Sequence[Rows]) -> bool:
+        gram = self._gram_with(pieces)
+        squares = gram.diagonal()[1:]
         # Constant columns may stay, but not those whose squares have underflowed.
         faint = np.flatnonzero(squares < 1e-200)
-        if not np.isfinite(squares).all() or (
-            len(faint) and any(block[:, faint].any() for block in self._blocks(X, Y, "C"))
+        if not (np.isfinite(squares).all() and np.isfinite(gram[:, self.unknowns :]).all()) or (
+            len(faint) and any(x[:, faint].any() for x, _ in blocks(pieces, self.origin))
         ):
             return False
-        live, margin = self._live(gram)
-        margin[1:, 1:][np.diag_indices(len(live) - 1)] *= 1 - LEAST_EIGENVALUE
-        if lapack.dpotrf(margin, clean=False, overwrite_a=True)[1]:
-            return False
+        if (self.floor < self.levels[-1] * squares).any():  # More rows never lower the floor.
+            level = next((each for each in self.levels if self._is_above(gram, each)), None)
+            if level is None:
+                return False
+            self.floor = level * squares
         self.gram = gram
         return True
 
+    def _is_above(self, gram: Matrix, level: float) -> bool:
+        """Whether every eigenvalue of the centred features' scaled Gram matrix is."""
+        live, margin = self._live(gram)
+        margin[1:, 1:][np.diag_indices(len(live) - 1)] *= 1 - level
+        return not lapack.dpotrf(margin, clean=False, overwrite_a=True)[1]
+
     def _live(self, gram: Matrix) -> tuple[NDArray[np.intp], Matrix]:
         """The features that vary, after the column of ones, and a copy of their Gram matrix."""
-        live = np.flatnonzero(gram.diagonal()[: self.unknowns])
+        live = np.flatnonzero(gram.diagonal())
         is_all = len(live) == self.unknowns
         square = gram[: len(live), : len(live)] if is_all else gram[np.ix_(live, live)]
         return live, square.copy("F")
 
     def result(self) -> Triangle:
-        parts = [] if self.triangle is None else [self.triangle]
+        none = np.zeros_like(self.floor)
+        parts = [] if self.triangle is None else [Triangle(self.triangle, self.origin, none)]
         if self.gram is not None:
             live, square = self._live(self.gram)
             factor = lapack.dpotrf(square, overwrite_a=True)[0]
-            rows = np.zeros((self.unknowns, self.width))
-            rows[np.ix_(live, live)] = factor
+            rows = np.zeros((self.width, self.unknowns)).T
+            rows[np.ix_(live, live) if len(live) < len(rows) else np.s_[:, : len(live)]] = factor
             products = self.gram[live, self.unknowns :]
             rows[live, self.unknowns :] = solve_triangular(
                 factor, products, "T", check_finite=False
             )
-            parts.append(rows)
-        return Triangle.merged([Triangle(rows, self.origin) for rows in parts])
+            is_rough = LEAST_EIGENVALUE not in self.levels and not self._is_above(
+                self.gram, LEAST_EIGENVALUE
+            )
+            parts.append(Triangle(rows, self.origin, self.floor, True, is_rough))
+        return Triangle.merged(parts)

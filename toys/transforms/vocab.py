@@ -29,8 +29,15 @@ from toys.transforms.base import Transform, only_cell
 class Vocab(Transform):
     """Numbers tokens, given token sequences or a ``Counter``. A string is a sequence of characters.
 
-    Id 0 is ``pad``, id 1 is ``unknown``, and ``specials`` follow. Then come the tokens that occur
-    at least ``min_count`` times, commonest first and ties sorted, up to ``max_size`` ids in all.
+    Id 0 is ``pad``, id 1 is ``unknown``, and ``specials`` follow. Then come the other tokens,
+    commonest first and ties sorted.
+
+    :param tokens: the sequences, as a collection or a dataset of one column, or each token's count.
+    :param max_size: the most ids there may be, the reserved ones included.
+    :param min_count: how often a token must occur to get an id.
+    :param specials: more tokens to reserve ids for.
+    :param pad: the token for padding.
+    :param unknown: the token that stands for all those without an id.
 
     >>> vocab = toys.transforms.Vocab([["to", "be"], ["to", "do"]])
     >>> vocab(["to", "see", "do"])
@@ -74,14 +81,18 @@ class Vocab(Transform):
         self._number([*reserved, *kept][:max_size], len(reserved))
 
     @staticmethod
-    def labels(values: Any) -> "Labels":
-        """Number whole values from 0, in sorted order. An unknown value is an error.
+    def labels(values: Any, *, unknown: Any = None) -> "Labels":
+        """Number whole values from 0, in sorted order.
 
-        >>> labels = toys.transforms.Vocab.labels(["pos", "neg", "pos"])
-        >>> labels("pos"), labels.decode(0)
-        (1, 'neg')
+        :param values: a collection, or a dataset of one column.
+        :param unknown: the label that stands for all other values, and for NaN. It comes last,
+            unless it is among the values. Without it, another value is an error.
+
+        >>> labels = toys.transforms.Vocab.labels(["pos", "neg", "pos"], unknown="other")
+        >>> labels("pos"), labels.decode(0), labels("meh")
+        (1, 'neg', 2)
         """
-        return Labels(values)
+        return Labels(values, unknown)
 
     def _number(self, tokens: Iterable[Any], reserved: int) -> None:
         self.tokens: tuple[Any, ...] = tuple(map(_plain, tokens))
@@ -161,7 +172,10 @@ class Vocab(Transform):
         return Ragged.packed(ids, lengths[:, None])
 
     def decode(self, ids: Any) -> Any:
-        """The token of one id, or the (nested) list of tokens of several, padding included."""
+        """The token of one id, or the (nested) list of tokens of several, padding included.
+
+        :param ids: an integer, or a list, an array or a tensor of them.
+        """
         ids = _plain(ids)
         if isinstance(ids, list) and ids and isinstance(ids[0], (list, *ARRAYS)):
             return [self.decode(each) for each in ids]
@@ -182,7 +196,10 @@ class Vocab(Transform):
         return len(self.tokens)
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and other.tokens == self.tokens
+        return type(other) is type(self) and (other.tokens, other.unknown_id) == (
+            self.tokens,
+            self.unknown_id,
+        )
 
     def __hash__(self) -> int:
         return hash(self.tokens)
@@ -191,17 +208,26 @@ class Vocab(Transform):
         return f"{type(self).__name__}({abridged(self.tokens, 6)})"
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a JSON file, for :meth:`load`."""
-        saved = {"reserved": self._reserved, "tokens": self.tokens}
+        """Write a JSON file, for :meth:`load`.
+
+        :param path: the file.
+        """
+        saved: dict[str, Any] = {"reserved": self._reserved, "tokens": self.tokens}
+        if not self._reserved and self.unknown_id is not None:
+            saved["unknown"] = self.unknown_id
         Path(path).write_text(json.dumps(saved, indent=0), "ascii")
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Vocab":
-        """Read a file that :meth:`save` wrote."""
-        match json.loads(Path(path).read_bytes()):
+        """Read a file that :meth:`save` wrote.
+
+        :param path: the file.
+        """
+        match saved := json.loads(Path(path).read_bytes()):
             case {"reserved": int(reserved), "tokens": list(tokens)}:
                 vocab = Vocab({}) if reserved else Labels(())
                 vocab._number(map(_tupled, tokens), reserved)
+                vocab.unknown_id = saved.get("unknown", vocab.unknown_id)
                 return vocab
         raise ValueError(f"{path} holds no vocabulary. Give a file that Vocab.save wrote.")
 
@@ -210,13 +236,20 @@ class Vocab(Transform):
 class Labels(Vocab):
     """What :meth:`Vocab.labels` gives. A list or array of values maps to an array of ids."""
 
-    pad_id = unknown_id = None
+    pad_id: int | None = None
+    unknown_id: int | None = None
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Any, unknown: Any = None) -> None:
         distinct = set(self._cells(_plain(_several(values, "values")), _plain))
-        if any(value != value for value in distinct):
-            raise ValueError("NaN cannot be a label. Drop or fill the rows that lack one.")
-        self._number(_sorted(distinct), 0)
+        labels = _sorted(value for value in distinct if value == value)
+        if unknown != unknown or (unknown is None and len(labels) < len(distinct)):
+            raise ValueError(
+                "NaN cannot be a label. Drop or fill the rows that lack one, or give them one "
+                "with unknown='other'."
+            )
+        self._number(labels + [unknown] * (unknown is not None and unknown not in distinct), 0)
+        if unknown is not None:
+            self.unknown_id = self._ids[unknown]
 
     def _wraps_cell(self, value: Any) -> bool:
         return isinstance(value, Mapping)
@@ -227,12 +260,15 @@ class Labels(Vocab):
         return not any(isinstance(label, tuple) for label in self.tokens)
 
     def _lookup(self, tokens: Iterable[Any], count: int) -> NDArray[np.int64]:
+        if self.unknown_id is not None:
+            return super()._lookup(tokens, count)
         try:
             return np.fromiter(map(self._ids.__getitem__, tokens), np.int64, count)
         except KeyError as error:
             raise ValueError(
                 f"{error.args[0]!r} is not one of the labels {abridged(self.tokens)}. "
-                "Build them from all the values, or drop the row with toys.filter."
+                "Give all other values one label with Vocab.labels(values, unknown='other'), or "
+                "drop the row with toys.filter."
             ) from None
 
     def on_cell(self, cell: Any) -> Any:
