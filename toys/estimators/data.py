@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from toys.api import columns
 from toys.api import zip as zip_datasets
-from toys.blocks import Block
+from toys.blocks import Block, Dense
 from toys.blocks.export import concatenated
 from toys.blocks.infer import numbers
 from toys.collate.base import Collator
@@ -41,6 +41,12 @@ def zipped(datasets: Sequence[Any]) -> Data:
 def _is_flat_list(dataset: Any) -> bool:
     """Packed, its form is known, which keeps the arrays beside it on the fast path."""
     return type(dataset) is list and set(map(type, dataset)) <= ATOMS
+
+
+def is_in_arrays(node: Node) -> bool:
+    """Whether the rows are only gathered from arrays, so that each read is cheap and the same."""
+    leaves = (each for each in node.walk() if not each.children)
+    return not node.runs_code and all(isinstance(each.in_memory(), Dense) for each in leaves)
 
 
 def targets(data: Data) -> NDArray[Any]:

@@ -151,7 +151,7 @@ class Features:
         wanted: Sequence[tuple[Any, ...]] = self.inner
         if len(own) == 1 < len(self.names) and self.schema.named:  # One matrix for all the columns.
             wanted = [self.names]
-        if len(own) != len(wanted):
+        if len(own) != len(wanted) or not any(wanted):
             return node
         # After a function, the names only say what the column was made from.
         meanings = [

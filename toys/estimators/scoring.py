@@ -29,8 +29,8 @@ def scored(model: Any, features: Callable[[], Any], respond: Respond, scoring: A
 
     def score(scoring: Any) -> float:
         if scoring is None:
-            scoring = accuracy_score if model.kind == "classifier" else r2_score
-        scorer = get_scorer(scoring)
+            scoring = accuracy_score if model.kind == "classifier" else _r2
+        scorer = get_scorer(scoring) if not callable(scoring) else scoring
         options = {} if weights is None else _weighing(scorer, weights)
         if targets is not None and is_metric(scorer):
             try:
@@ -48,6 +48,18 @@ def scored(model: Any, features: Callable[[], Any], respond: Respond, scoring: A
     if isinstance(scoring, Mapping):
         return {name: score(each) for name, each in scoring.items()}
     return score(scoring)
+
+
+def _r2(targets: Any, predictions: Any, sample_weight: Any = None) -> Any:
+    """``r2_score``, whose checks take longer than a linear model's predictions."""
+    is_plain = targets.dtype == predictions.dtype == float and targets.ndim == predictions.ndim == 1
+    if is_plain and sample_weight is None:
+        with np.errstate(all="ignore"):
+            spread = np.square(targets - targets.mean()).sum()
+            score = 1 - np.square(targets - predictions).sum() / spread
+        if np.isfinite(score):
+            return score
+    return r2_score(targets, predictions, sample_weight=sample_weight)
 
 
 def _parameters(scorer: Any) -> Mapping[str, inspect.Parameter]:

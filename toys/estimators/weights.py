@@ -75,8 +75,12 @@ def read_weights(cells: Node, first_row: int = 0) -> NDArray[np.float64]:
 
 def nonzero(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     if not weights.any():
-        raise ValueError("every sample_weight is zero, which leaves no rows. Give some a weight.")
+        raise no_weight()
     return weights
+
+
+def no_weight() -> ValueError:
+    return ValueError("every sample_weight is zero, which leaves no rows. Give some a weight.")
 
 
 def all_weights(data: Data, weights: Weights) -> NDArray[np.float64] | None:

@@ -23,7 +23,7 @@ from toys.estimators.matrices import as_array
 from toys.estimators.model import Model, offered
 from toys.estimators.reading import WHOLE, Chunk, chunks
 from toys.estimators.streaming import Data, head
-from toys.estimators.weights import Weights, nonzero, repeated
+from toys.estimators.weights import Weights, no_weight, repeated
 
 _USUAL_SCORES = (sklearn.base.ClassifierMixin.score, sklearn.base.RegressorMixin.score)
 
@@ -108,8 +108,8 @@ class Wrapped(BaseEstimator):
                 target = [] if chunk.target is None else [as_array(chunk.target)]
                 options |= dict.fromkeys(names, chunk.weights)
                 result = getattr(estimator, method)(model.design(chunk), *target, **options)
-        if result is None and weights is not None:
-            nonzero(chunk.weights)
+        if not model.design.layout:
+            raise no_weight()
         return model, result
 
     def offers(self, method: str) -> bool:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from toys.api import cache
+from toys.blocks import Zipped
 from toys.core.schema import Key, as_key
 from toys.estimators.base import BaseEstimator, Settings, score_of, takes_weights
+from toys.estimators.data import is_in_arrays
 from toys.estimators.parts import part_of, rows_of, stand_in
 from toys.estimators.roles import is_column
 from toys.estimators.streaming import Data, head, needs_rows
@@ -21,7 +22,8 @@ from toys.estimators.weights import Weights, nonzero
 from toys.estimators.wrapped import from_sklearn
 from toys.model_selection.folding import folds_for
 from toys.model_selection.kernels import Kernel
-from toys.node import read
+from toys.node import node_of, read
+from toys.ops.zip import zip_nodes
 from toys.view import View
 
 Part = tuple[View, Weights]
@@ -168,10 +170,15 @@ def _learnt(estimator: BaseEstimator, settings: Settings, rows: View, weights: W
 
 
 def _gathered(view: View) -> View:
-    """The same rows of numbers in one piece, which is then sliced and not gathered."""
+    """The same rows, copied out of their arrays once so that each later pass only slices."""
     node = head(view)
-    dtypes = [each.dtype for each in node.schema.column_meanings]
-    is_plain = dtypes and all(each is not None for each in dtypes) and not node.runs_code
-    if not (is_plain and node.length and read(node, range(1)).nbytes * node.length <= KEPT_BYTES):
+    if (
+        not (node.length and is_in_arrays(node))
+        or read(node, range(1)).nbytes * node.length > KEPT_BYTES
+    ):
         return view
-    return cache(view)
+    block = read(node)
+    whole = zip_nodes(list(map(node_of, block.parts))) if type(block) is Zipped else node_of(block)
+    return (
+        View(whole.replace(hints=node.hints)) if whole.schema.names == node.schema.names else view
+    )

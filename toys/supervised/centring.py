@@ -35,21 +35,25 @@ def origin_of(rows: Rows) -> Matrix:
     return origin
 
 
-def blocks(pieces: Iterable[Rows], origin: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+def blocks(
+    pieces: Iterable[Rows], origin: Matrix, *, least: int = 4000
+) -> Iterator[tuple[Matrix, Matrix]]:
     """Each block's ``X - origin`` and ``[1, Y - origin].T``, times the roots of the weights.
 
-    A block may be the caller's own data, and is only good until the next.
+    A block may be the caller's own data, and is only good until the next. It has ``least``
+    rows, if its piece does.
     """
     own = centre = np.empty((0, 0))
-    step = least_rows(1 + len(origin))
+    step = max(least, least_rows(1 + len(origin)))
     for X, Y, weights in pieces:
         split = X.shape[1]
         others = np.ones((1 + Y.shape[1], len(Y)))
         np.subtract(Y.T, origin[split:, None], out=others[1:])
         if weights is not None:
             others *= np.sqrt(weights)
-        is_ready = X.dtype == float and X.flags.c_contiguous and weights is None
-        is_ready = is_ready and not origin[:split].any()
+        is_ready = (
+            X.dtype == float and X.flags.forc and weights is None and not origin[:split].any()
+        )
         for start in range(0, len(X), step):
             x, rest = X[start : start + step], others[:, start : start + step]
             if not is_ready:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from toys.blocks import Dense
 from toys.core.pickling import exported_by, kept_as
 from toys.estimators.base import Regressor, Settings
+from toys.estimators.data import is_in_arrays
 from toys.estimators.matrices import (
     Layout,
     check_layout,
@@ -24,7 +24,7 @@ from toys.estimators.model import Model
 from toys.estimators.ranks import pooled
 from toys.estimators.reading import Chunk, chunks
 from toys.estimators.streaming import Data, head
-from toys.estimators.weights import Weights, nonzero
+from toys.estimators.weights import Weights, no_weight
 from toys.supervised.centring import Rows, least_rows
 from toys.supervised.solving import Problem, Solution, slopes
 from toys.supervised.triangle import Reduction, Triangle
@@ -123,8 +123,13 @@ class LeastSquares(Regressor):
         size, shard = variants[0].batch_size, variants[0].shard
         how: Any = {"supervised": True, "raw": True, "shard": shard, "weights": weights}
         read = partial(chunks, ds, {"batch_size": size}, **how)
-        parts = [part for part in pooled(lambda: _reduced(read(), _is_at_hand(ds)), shard) if part]
-        nonzero(np.array(len(parts)))
+        node = head(ds)
+        can_reread = (
+            isinstance(ds, View) and is_in_arrays(node) and not node.hints.get("collate_fn")
+        )
+        parts = [part for part in pooled(lambda: _reduced(read(), can_reread), shard) if part]
+        if not parts:
+            raise no_weight()
         shapes = parts[0][1]
         for _, other in parts:
             shapes.check(other, "another rank's rows")
@@ -141,14 +146,6 @@ class LeastSquares(Regressor):
                 solutions = list(map(Solution.refined, solutions, np.sum(shares, axis=0)))
             for each in solutions:
                 yield LinearModel(each.weights.T, each.intercepts(), *shapes[:2])
-
-
-def _is_at_hand(ds: Data) -> bool:
-    """Whether a second pass is cheap, and gives the same rows."""
-    node = head(ds)
-    if not isinstance(ds, View) or node.runs_code or node.hints.get("collate_fn"):
-        return False
-    return all(isinstance(each.in_memory(), Dense) for each in node.walk() if not each.children)
 
 
 class _Shapes(NamedTuple):

@@ -62,7 +62,7 @@ class Problem:
 
     @cached_property
     def _gram(self) -> Any:
-        return blas.dsyrk(1, self.rows, trans=True)
+        return blas.dsyrk(1, self.rows.T)
 
 
 class Solution(NamedTuple):

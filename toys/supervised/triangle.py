@@ -86,7 +86,7 @@ class Reduction:
             if self.triangle is None and is_large and self._add_to_gram(pieces):
                 return True
             block = np.empty((0, 0))
-            for x, rest in blocks(pieces, self.origin):
+            for x, rest in blocks(pieces, self.origin, least=0):
                 if len(block) != len(x):
                     block = np.empty((len(x), self.width), order="F")
                 block[:, 0], block[:, 1 : self.unknowns] = rest[0], x
@@ -103,25 +103,29 @@ class Reduction:
             self.triangle = absorbed(self.triangle, block)
 
     def _gram_with(self, pieces: Sequence[Rows]) -> Matrix:
-        """The upper triangle of the Gram matrix, but for the products of targets with targets."""
+        """The lower triangle of the Gram matrix, but for the products of targets with targets."""
         split = self.unknowns
         squares = np.zeros((split - 1, split - 1), order="F")
         products = np.zeros((1 + self.width - split, split))
         for x, rest in blocks(pieces, self.origin):
+            products[:, 0] += np.einsum("ij,j", rest, rest[0])
             if split <= NARROW:  # NumPy's BLAS is the faster here.
                 squares += x.T @ x
-                for total, column in zip(products, rest, strict=True):
-                    total[0] += column @ rest[0]
-                    total[1:] += column @ x
+                products[:, 1:] += [column @ x for column in rest] if len(rest) < 4 else rest @ x
             else:  # SciPy's adds in place. Calling both would make their threads compete.
-                turned = x.flags.f_contiguous
-                own = x if turned else x.T
-                blas.dsyrk(1, own, 1, squares, turned, overwrite_c=True)
-                products[:, 0] += (rest * rest[0]).sum(axis=1)
-                products[:, 1:] += blas.dgemm(1, own, rest.T, trans_a=turned).T
-        gram = np.zeros((self.width, split)).T
-        gram[0, :split], gram[1:, 1:split], gram[:, split:] = products[0], squares, products[1:].T
-        return gram if self.gram is None else np.add(gram, self.gram, out=gram)
+                turned = x.strides[0] < x.strides[1]
+                own = np.asfortranarray(x if turned else x.T)
+                blas.dsyrk(1, own, 1, squares, turned, lower=True, overwrite_c=True)
+                products[:, 1:] += (
+                    [blas.dgemv(1, own, column, trans=turned) for column in rest]
+                    if len(rest) < 4
+                    else blas.dgemm(1, own, rest.T, trans_a=turned).T
+                )
+        gram = np.zeros((self.width, split)).T if self.gram is None else self.gram.copy("F")
+        gram[1:, 1:split] += squares
+        gram[:, 0] += products[0]
+        gram[:, split:] += products[1:].T
+        return gram
 
     def _add_to_gram(self, pieces: Sequence[Rows]) -> bool:
         gram = self._gram_with(pieces)
@@ -144,7 +148,7 @@ class Reduction:
         """Whether every eigenvalue of the centred features' scaled Gram matrix is."""
         live, margin = self._live(gram)
         margin[1:, 1:][np.diag_indices(len(live) - 1)] *= 1 - level
-        return not lapack.dpotrf(margin, clean=False, overwrite_a=True)[1]
+        return not lapack.dpotrf(margin, lower=True, clean=False, overwrite_a=True)[1]
 
     def _live(self, gram: Matrix) -> tuple[NDArray[np.intp], Matrix]:
         """The features that vary, after the column of ones, and a copy of their Gram matrix."""
@@ -158,8 +162,8 @@ class Reduction:
         parts = [] if self.triangle is None else [Triangle(self.triangle, self.origin, none)]
         if self.gram is not None:
             live, square = self._live(self.gram)
-            factor = lapack.dpotrf(square, overwrite_a=True)[0]
-            rows = np.zeros((self.width, self.unknowns)).T
+            factor = lapack.dpotrf(square, lower=True, overwrite_a=True)[0].T
+            rows = np.zeros((self.unknowns, self.width))
             rows[np.ix_(live, live) if len(live) < len(rows) else np.s_[:, : len(live)]] = factor
             products = self.gram[live, self.unknowns :]
             rows[live, self.unknowns :] = solve_triangular(
