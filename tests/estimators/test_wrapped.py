@@ -4,19 +4,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import DBSCAN
 from sklearn.compose import (
     TransformedTargetRegressor,
     make_column_selector,
     make_column_transformer,
 )
+from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.manifold import TSNE
+from sklearn.neighbors import LocalOutlierFactor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -156,3 +161,46 @@ def test_a_classifier_must_give_a_logit_for_each_class():
 
     with pytest.raises(ValueError, match="one logit for each class"):
         Positions().predict([0, 2])
+
+
+NUMBERS = pd.DataFrame({"size": SIZE, "y": Y}, index=np.arange(90)[::-1])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method"),
+    [
+        (TSNE(perplexity=5, max_iter=250, random_state=0), "fit_transform"),
+        (DBSCAN(0.2), "fit_predict"),
+        (LocalOutlierFactor(), "fit_predict"),
+    ],
+)
+def test_an_estimator_that_only_answers_for_its_own_rows(estimator, method):
+    ours, expected = toys.from_sklearn(estimator), getattr(clone(estimator), method)(NUMBERS)
+    assert_allclose(getattr(ours, method)(NUMBERS), expected)
+    pipeline = make_pipeline(FunctionTransformer(), ours)
+    assert_allclose(getattr(pipeline, method)(NUMBERS), expected)
+    assert not hasattr(ours, "transform") and not hasattr(ours, "predict")
+    with pytest.raises(AttributeError, match=method):
+        ours(NUMBERS).predict(NUMBERS)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars"])
+def test_set_output(kind):
+    def same(ours, theirs):
+        assert type(ours) is type(theirs) and list(ours.columns) == list(theirs.columns)
+        assert list(getattr(ours, "index", ())) == list(getattr(theirs, "index", ()))
+        assert_allclose(ours.to_numpy(), theirs.to_numpy())
+
+    pca = PCA(2)
+    ours = clone(make_pipeline(toys.from_sklearn(pca)).set_output(transform=kind))
+    expected = PCA(2).set_output(transform=kind).fit_transform(NUMBERS)
+    same(ours.fit_transform(NUMBERS), expected)
+    same(ours.transform(NUMBERS), expected)
+    same(ours[0].model_.transform(NUMBERS, batch_size=7), expected)
+    same(
+        toys.from_sklearn(pca).fit(NUMBERS).set_output(transform=kind).transform(NUMBERS), expected
+    )
+    assert ours.get_feature_names_out().tolist() == ["pca0", "pca1"]
+    assert isinstance(pca.fit_transform(NUMBERS), np.ndarray)
+    with sklearn.config_context(transform_output=kind):
+        same(toys.from_sklearn(pca).fit(NUMBERS).transform(NUMBERS), expected)

@@ -5,16 +5,22 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.dummy import DummyClassifier
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor, kneighbors_graph
 
 import toys
 from tests.support import Foreign, told
+from toys.estimators.base import is_learnt
 from toys.model_selection import GridSearchCV, cross_validate, folds
 from toys.supervised import GradientDescentClassifier, LeastSquares
 
@@ -206,3 +212,84 @@ def test_on_a_local_dask_cluster():
 def test_examples(name, least):
     main = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["main"]
     assert main() > least
+
+
+@pytest.mark.parametrize("scoring", [None, ["r2", "neg_max_error"]])
+def test_a_search_has_scikit_learns_attributes(scoring):
+    frame = pd.DataFrame(X).add_prefix("x")
+    options = {
+        "scoring": scoring,
+        "return_train_score": True,
+        "refit": scoring[1] if scoring else True,
+    }
+    peer = model_selection.GridSearchCV(Ridge(), GRID, cv=SHUFFLED, **options).fit(frame, Y)
+    search = GridSearchCV(LeastSquares(), GRID, **options)
+    fitted = pickle.loads(pickle.dumps(clone(search).fit(frame, Y)))
+    assert [name for name in vars(peer) if is_learnt(name) and not hasattr(fitted, name)] == []
+    assert fitted.n_features_in_ == fitted.best_estimator_.n_features_in_ == 20
+    for ours in fitted, search(frame, Y):
+        for name in "best_params_", "best_index_", "n_splits_", "multimetric_":
+            assert getattr(ours, name) == getattr(peer, name)
+        assert ours.best_score_ == pytest.approx(peer.best_score_) and ours.refit_time_ > 0
+        assert ours.cv_results_.keys() == peer.cv_results_.keys()
+        for name in [name for name in peer.cv_results_ if "_t" in name and "time" not in name]:
+            assert_allclose(ours.cv_results_[name], peer.cv_results_[name])
+        scorer = ours.scorer_["r2"] if scoring else ours.scorer_
+        assert scorer(ours.best_estimator_, frame, Y) == pytest.approx(
+            peer.best_estimator_.score(frame, Y)
+        )
+
+
+def test_a_searched_model_pickles_without_the_settings():
+    search = GridSearchCV(LeastSquares(), GRID, scoring=lambda model, X, y: model.coef_[0])
+    assert pickle.loads(pickle.dumps(search(X, Y))).best_params_["alpha"] == 0.1
+
+
+def test_train_scores():
+    ours = cross_validate(LeastSquares(alpha=1), X, Y, return_train_score=True)
+    peer = model_selection.cross_validate(Ridge(), X, Y, cv=SHUFFLED, return_train_score=True)
+    assert list(ours) == list(peer)
+    assert_allclose(ours["train_score"], peer["train_score"])
+
+
+@pytest.mark.parametrize("classes", [[*"abr"], [*"rab"], [0, 1, 2], [*"aar"]])
+@pytest.mark.parametrize("estimator", [GaussianNB(), GradientDescentClassifier(max_epochs=1)])
+def test_scores_of_probabilities_where_a_fold_lacks_a_class(estimator, classes):
+    labels = np.array([classes[2]] * 3 + [classes[0], classes[1]] * 48 + [classes[0]])
+    every, cv = np.unique(labels), KFold(4)
+    scoring = ["neg_log_loss", "neg_brier_score"] if len(every) > 2 else ["neg_log_loss"]
+    found = cross_validate(estimator, X, labels, cv=cv, scoring=scoring)
+    assert all(np.isfinite(scores).all() for scores in found.values())
+    for k, (train, test) in enumerate(cv.split(X) if isinstance(estimator, GaussianNB) else ()):
+        peer = clone(estimator).fit(X[train], labels[train])
+        table = pd.DataFrame(peer.predict_proba(X[test]), columns=peer.classes_)
+        expected = metrics.log_loss(
+            labels[test], table.reindex(columns=every, fill_value=0), labels=every
+        )
+        assert found["test_neg_log_loss"][k] == pytest.approx(-expected)
+
+
+@pytest.mark.parametrize(
+    "make", [toys.zip, toys.columns, lambda K, y: toys.zip(pd.DataFrame(K), y)]
+)
+def test_a_precomputed_kernel(make):
+    K, ridge, grid = X @ X.T, KernelRidge(kernel="precomputed"), {"alpha": [0.1, 100]}
+    expected = model_selection.cross_val_score(ridge, K, Y, cv=SHUFFLED)
+    assert_allclose(cross_validate(ridge, make(K, Y))["test_score"], expected)
+    peer = model_selection.GridSearchCV(ridge, grid, cv=SHUFFLED)
+    nested = cross_validate(GridSearchCV(ridge, grid), make(K, Y), cv=KFold(2))
+    assert_allclose(nested["test_score"], model_selection.cross_val_score(peer, K, Y, cv=2))
+
+
+def test_a_grid_may_make_an_estimator_pairwise():
+    D, grid = metrics.pairwise_distances(X), {"metric": ["euclidean", "precomputed"]}
+    ours = GridSearchCV(KNeighborsRegressor(), grid)(D, Y).cv_results_
+    peer = model_selection.GridSearchCV(KNeighborsRegressor(), grid, cv=SHUFFLED).fit(D, Y)
+    assert_allclose(ours["mean_test_score"], peer.cv_results_["mean_test_score"])
+
+
+def test_a_sparse_graph_of_neighbours():
+    graph = kneighbors_graph(X, 30, mode="distance")
+    knn = KNeighborsRegressor(3, metric="precomputed")
+    expected = model_selection.cross_val_score(knn, graph, Y, cv=SHUFFLED)
+    assert_allclose(cross_validate(knn, graph, Y)["test_score"], expected)

@@ -16,6 +16,7 @@ from toys.supervised import GradientDescentClassifier, GradientDescentRegressor,
 RNG = np.random.default_rng(0)
 X = np.sort(RNG.normal(5, 1, (4001, 1)), axis=0) + RNG.normal(size=(4001, 3))
 Y = X @ [1, 2, 3] + RNG.normal(size=4001)
+W = RNG.random(4001)
 LABELS = np.where(Y > 30, "high", "low")
 
 
@@ -37,6 +38,14 @@ def must_equal_one_process(shard):
         random_state=0,
         shard=shard,
     )(X[:60], Y[:60], validation=(X[60:61], Y[60:61]))
+    weighted = GradientDescentClassifier(
+        lambda: nn.Linear(3, 2).double(),
+        optimizer=torch.optim.SGD,
+        class_weight="balanced",
+        max_epochs=4,
+        random_state=0,
+        shard=shard,
+    )(X[::67], LABELS[::67], sample_weight=W[::67], validation=(X[::500], LABELS[::500]))
     scores = logistic.score(X, LABELS, scoring=["roc_auc", "f1_macro"], shard=shard)
     default = GradientDescentRegressor(lr=0, max_epochs=1, random_state=0, shard=shard)(X, Y)
     return {
@@ -44,6 +53,10 @@ def must_equal_one_process(shard):
         "collinear": weights(fit(collinear, Y)),
         "ridge": weights(fit(X, Y, alpha=9, fit_intercept=False)),
         "one row": weights(fit(X[:1], Y[:1], fit_intercept=False)),
+        "weighted": weights(fit(X, Y, sample_weight=W)),
+        "refined": weights(fit(X + 9 * X[:, :1], Y)),
+        "weighted score": line.score(X, Y, sample_weight=W, shard=shard),
+        "weighted descent": weights(weighted) + weighted.history_["validation_loss"],
         "two rows": weights(fit(X[:2], Y[:2])),
         "stream": weights(fit(stream)),
         "scores": [

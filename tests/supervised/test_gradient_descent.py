@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from torch import nn
+from torch.optim import lr_scheduler
 
 import toys
 from tests.support import Foreign, generator_states, needs_cuda, told
@@ -387,3 +388,105 @@ def test_lists_of_numbers_in_rows_are_vectors(module):
     expected = fit(X, Y).predict(X)
     for ds in (Foreign(rows), toys.stream([rows], iter)):
         assert_allclose(fit(ds).predict(toys.select(ds, 0)), expected, atol=1e-5)
+
+
+CODES, CLASS_WEIGHTS = np.digitize(Y, [0, 5]), torch.tensor([1.0, 0.1, 9])
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 32])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        nn.CrossEntropyLoss(CLASS_WEIGHTS),
+        lambda out, y: nn.functional.cross_entropy(out, y, CLASS_WEIGHTS).sqrt(),
+    ],
+)
+def test_the_validation_loss_is_of_the_rows_not_the_batches(loss, batch_size):
+    fit = Classifier(nn.Linear(3, 3), loss=loss, max_epochs=1, batch_size=batch_size)
+    model = fit(X[:20], CODES[:20], validation=(X, CODES))
+    expected = loss(model(X), torch.tensor(CODES)).item()
+    assert model.history_["validation_loss"] == pytest.approx([expected], rel=1e-5)
+
+
+def test_many_validation_outputs_are_not_held_at_once(monkeypatch):
+    sizes = []
+
+    def loss(outputs, targets):
+        sizes.append(len(outputs))
+        return nn.functional.mse_loss(outputs, targets)
+
+    monkeypatch.setattr("toys.supervised.validating.LOT_SIZE", 64)
+    model = Regressor(nn.Linear(3, 1), loss=loss, max_epochs=1, batch_size=4)(
+        X, Y, validation=(X, Y)
+    )
+    expected = -model.score(X, Y, scoring="neg_mean_squared_error")
+    assert max(sizes) == 64 and model.history_["validation_loss"] == pytest.approx([expected])
+
+
+def with_batch_norm():
+    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, 1))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("build", [with_batch_norm, lambda: torch.jit.script(with_batch_norm())])
+def test_batch_norm_survives_a_batch_of_one_row(build):
+    ds = toys.columns(X[:65], Y[:65])
+    for rows, options in [
+        (ds, {}),
+        (toys.stream([ds], lambda table: table), {}),
+        (ds, {"batch_sampler": [[0], [1, 2, 3]]}),
+    ]:
+        model = Regressor(build, max_epochs=3, **options)(rows)
+        assert model.module.state_dict()["1.num_batches_tracked"] == 3
+
+
+WRAPPERS = {
+    "compile": partial(torch.compile, backend="eager"),
+    "DataParallel": nn.DataParallel,
+    "script": torch.jit.script,
+    "trace": lambda module: torch.jit.trace(module, torch.zeros(2, 3)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapped_module_trains_as_the_plain_one(wrap):
+    module = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+    before, fit = weights(module), Regressor(max_epochs=2, lr=0.1, random_state=0)
+    model = fit(X, Y, module=wrap(module))
+    assert_allclose(model.predict(X), fit(X, Y, module=module).predict(X), atol=1e-5)
+    assert_array_equal(weights(module), before)
+    with pytest.raises(ValueError, match="must give logits"):
+        Classifier(wrap(nn.Sequential(module, nn.Sigmoid())))(X, Y > 1)
+
+
+def rates(scheduler, *datasets, **options):
+    fit = Regressor(nn.Linear(3, 1), lr=1e-3, scheduler=scheduler, max_epochs=4, **options)
+    return clone(fit)(*datasets or (X, Y)).history_.lr
+
+
+def test_a_scheduler_steps_once_an_epoch():
+    halving = partial(lr_scheduler.StepLR, step_size=2, gamma=0.5)
+    assert rates(halving) == rates(halving, validation=0.2) == [1e-3, 1e-3, 5e-4, 5e-4]
+    assert rates(None) == [1e-3] * 4
+
+
+def test_a_plateau_is_that_of_the_validation_loss():
+    plateau = partial(lr_scheduler.ReduceLROnPlateau, patience=0, factor=0.5, threshold=0)
+    assert rates(plateau) == [1e-3] * 4
+    assert rates(plateau, validation=(X, -Y)) == [1e-3, 1e-3, 5e-4, 2.5e-4]
+
+
+def test_a_scheduler_with_total_steps_steps_once_a_batch():
+    def linear(optimizer, total_steps):
+        return lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / total_steps)
+
+    assert rates(linear) == pytest.approx([1e-3, 7.5e-4, 5e-4, 2.5e-4])
+    cycle = partial(lr_scheduler.OneCycleLR, max_lr=0.1)
+    stream = toys.stream([toys.columns(X, Y)], lambda table: table)
+    with pytest.raises(ValueError) as caught:
+        rates(cycle, stream)
+    assert "give total_steps" in told(caught.value)
+    expected = rates(lambda optimizer: cycle(optimizer, total_steps=16))
+    assert rates(cycle) == rates(partial(cycle, total_steps=16), stream) == expected
+    assert expected[1] > 0.09

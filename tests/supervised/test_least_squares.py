@@ -14,6 +14,7 @@ import toys
 from tests.support import DATA, Foreign, generator_states, needs_data
 from toys.supervised import LeastSquares
 from toys.supervised.centring import Rows
+from toys.supervised.solving import Solution
 from toys.supervised.triangle import Reduction
 
 NIST = "Filip Longley NoInt1 NoInt2 Norris Pontius".split() + [f"Wampler{k}" for k in range(1, 6)]
@@ -323,3 +324,59 @@ def test_series_are_matched_by_name_in_a_call():
     frame = pd.DataFrame(X, columns=list("abc"))
     model = LeastSquares()(frame, y)
     assert_allclose(model(frame.c, frame.a, frame.b), model.predict(frame))
+
+
+def correlated_integers(shared, features=5, rows=4000):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 1000, (rows, features)) + shared * rng.integers(0, 1000, (rows, 1)) + 10**6
+    return X, X @ np.arange(1, features + 1) + rng.integers(0, 100, rows)
+
+
+@pytest.mark.parametrize("shared", [5, 100, 2000])
+def test_a_refined_gram_matrix_is_as_accurate_as_reflections(shared, monkeypatch):
+    X, y = correlated_integers(shared)
+    counts = np.arange(len(X)) % 3
+    rows = np.repeat(np.arange(len(X)), counts)
+    expected = exact(X[rows], y[rows])[1:]
+
+    def error():
+        return abs(LeastSquares()(X, y, sample_weight=counts).coef_ / expected - 1).max()
+
+    assert error() < 1e-15 * shared
+    monkeypatch.setattr(Solution, "refined", lambda self, slopes: self)
+    assert error() > 1e-15 * shared
+
+
+@pytest.mark.parametrize("features", [6, 300])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("offset", "targets"), [(0, 1), (50, 4)])
+def test_every_refined_solution_is_that_of_one_pass(features, order, offset, targets):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4500, features)) + 50 * rng.normal(size=(4500, 1)) + offset
+    X = np.asarray(X, order=order)
+    if offset:
+        X[:, 2] = 3
+    ds = toys.columns(
+        X, X @ rng.normal(size=(features, targets)) + rng.normal(size=(4500, targets))
+    )
+    settings = [{"alpha": a, "fit_intercept": i} for a in (0, 30) for i in (True, False)]
+    found = LeastSquares(batch_size=4400).learn_many(ds, settings)
+    expected = LeastSquares().learn_many(toys.map(ds, np.positive, column=1), settings)
+    for model, other in zip(found, expected, strict=True):
+        assert_allclose(model.coef_, other.coef_, atol=5e-12)
+        assert_allclose(model.intercept_, other.intercept_, atol=1e-9)
+
+
+def test_correlated_rows_that_code_makes_are_still_read_once():
+    rows = Foreign(zip(*correlated_integers(100), strict=True))
+    LeastSquares()(rows)
+    assert rows.asked == [0, *range(4000)]
+
+
+@pytest.mark.parametrize("rows", [50, 5000])
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+def test_the_unit_of_the_weights_changes_nothing(rows, unit):
+    X, y = problem(rows)
+    weights = np.random.default_rng(0).random(rows) * (np.arange(rows) > rows // 3)
+    model = LeastSquares(batch_size=rows // 5)(X, y, sample_weight=weights * unit)
+    assert_same_fit(model, LinearRegression().fit(X, y, weights))

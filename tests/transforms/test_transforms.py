@@ -227,3 +227,14 @@ def test_a_hugging_face_tokenizer(workers):
     (batch,) = toys.batches(ds, 3, collate_fn={"text": Pad(lengths=True)}, num_workers=workers)
     expected = torch.tensor([[2, 3, 5, 0], [0, 0, 0, 0], [2, 4, 1, 1]]), torch.tensor([3, 0, 4])
     assert_identical(batch["text"], expected)
+
+
+@pytest.mark.parametrize(("unknown", "ids"), [("?", [1, 2, 0, 2]), ("b", [1, 1, 0, 1])])
+def test_unseen_labels_may_share_one(unknown, ids, tmp_path):
+    labels = Vocab.labels(["b", "a", np.nan], unknown=unknown)
+    labels.save(tmp_path / "labels.json")
+    ds = toys.columns(["b", "z", "a", None])
+    for each in labels, Vocab.load(tmp_path / "labels.json"), pickle.loads(pickle.dumps(labels)):
+        assert each == labels != Vocab.labels(labels.tokens)
+        assert toys.arrays(toys.map(ds, each))[0].tolist() == [each(x) for (x,) in ds] == ids
+        assert each.decode(each(np.nan)) == unknown

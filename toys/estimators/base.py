@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.validation import check_is_fitted
 
+from toys.api import zip as zip_datasets
 from toys.collate.by_column import by_position
 from toys.core.pickling import exported_by
 from toys.core.schema import Key
@@ -52,10 +53,9 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
     def learn(self, ds: Any) -> torch.nn.Module:
         """Fit a :class:`Model`, or any module.
 
-        Add a parameter ``sample_weight=None`` to be given an array with a weight for each row.
-        Without it, rows are repeated as often as their weights say.
-
         :param ds: one dataset with at least one row: the features, and then the target.
+        :param sample_weight: an array with a weight for each row, if the fit has weights. Leave
+            this parameter out to have each row repeated as often as its weight says.
         """
         raise NotImplementedError(f"{type(self).__name__} must define learn(self, ds).")
 
@@ -66,16 +66,9 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
 
         :param ds: as in :meth:`learn`.
         :param settings: the dicts.
-        :param sample_weight: as in :meth:`learn`. If an override lacks it, weighted fits go there.
+        :param sample_weight: as in :meth:`learn`. Leave it out to have weighted fits go there.
         """
-        return (self.overridden(overrides)._learn(ds, sample_weight) for overrides in settings)
-
-    def _learn(self, ds: Data, weights: Weights) -> torch.nn.Module:
-        if weights is None:
-            return self.learn(ds)
-        if takes_weights(self.learn):
-            return self.learn(ds, sample_weight=weights)  # type: ignore[call-arg]
-        return self.learn(repeated(ds, weights, type(self).__name__))
+        return (learnt(self.overridden(overrides), ds, sample_weight) for overrides in settings)
 
     def __call__(
         self, *datasets: Any, target: Key | None = None, sample_weight: Any = None, **overrides: Any
@@ -92,8 +85,8 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
         for name in [name for name, value in given.items() if value is not None]:
             if name in self._get_param_names():  # A subclass has a setting of this name.
                 overrides[name], given[name] = given[name], None
-        estimator, data, weights = self.overridden(overrides)._given(datasets, **given)
-        return estimator.finished(estimator._learn(data, weights), head(data))
+        estimator, data, weights = prepared(self.overridden(overrides), datasets, **given)
+        return estimator.finished(learnt(estimator, data, weights), head(data))
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
         """A copy with other settings. Unlike ``clone``, it shares data and modules.
@@ -106,30 +99,6 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
         settings = {**self.get_params(deep=False), **overrides}
         inner = {k: v for k, v in settings.items() if isinstance(v, sklearn.base.BaseEstimator)}
         twin.set_params(**{**overrides, **{k: sklearn.base.clone(v) for k, v in inner.items()}})
-        return twin
-
-    def _given(
-        self, datasets: Sequence[Any], target: Key | None, sample_weight: Any
-    ) -> tuple[Self, Data, Weights]:
-        """From a call's arguments: the estimator to fit, what it learns from, and the weights."""
-        data = zipped(datasets)
-        if not (isinstance(data, View) or self._reads_streams):
-            raise needs_rows(type(self).__name__)
-        if not head(data).length:
-            raise ValueError("cannot fit an empty dataset: it has no row 0. Give at least one row.")
-        roles = Roles.of(head(data), target, sample_weight, supervised=self.supervised)
-        weights = weights_in(data, sample_weight)
-        data = in_order(data, roles.order)
-        if self.supervised and isinstance(data, View):
-            data = View(known_by_features(head(data)))
-        is_chosen = target is not None or roles.weight is not None
-        return self._with_roles(roles if is_chosen else Roles()), data, weights
-
-    def _with_roles(self, roles: Roles) -> Self:
-        if roles == self._roles:
-            return self
-        twin = copy.copy(self)
-        twin._roles = roles
         return twin
 
     def finished(self, module: torch.nn.Module, node: Node) -> Model:
@@ -151,8 +120,9 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
             model.kind = "classifier" if has_classes else self.__sklearn_tags__().estimator_type
             if collate_fn := node.hints.get("collate_fn"):
                 model.collate_fn = by_position(collate_fn, node.describe())
-        elif self._roles.names:  # It came from another estimator, which saw the columns in order.
-            model.features = Features.of(node, self._roles, supervised=self.supervised)
+        elif self._roles.names:  # Another estimator made it, and saw the columns in their order.
+            own = Features.of(node, self._roles, supervised=self.supervised)
+            model.features = own if own.names == model.features.names else model.features
         return model.eval()
 
     def fit(
@@ -175,15 +145,8 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
         is_chosen = target is not None and "target" not in self._get_param_names()
         data = as_dataset(self, X, y, reset=True, holds_target=is_chosen)
         given = {"target": target, "sample_weight": sample_weight}
-        self._keep(self(data, **{k: v for k, v in given.items() if v is not None}, **overrides))
+        keep(self, self(data, **{k: v for k, v in given.items() if v is not None}, **overrides))
         return self
-
-    def _keep(self, model: Model) -> None:
-        self.model_ = model
-        if model.features and model.features.roles and "feature_names_in_" in vars(self):
-            names = self.feature_names_in_  # type: ignore[has-type]
-            self.feature_names_in_ = names[[name in model.features.names for name in names]]
-            self.n_features_in_ = len(self.feature_names_in_)
 
     def offers(self, method: str) -> bool:
         """Whether the estimator has a method that not every estimator has.
@@ -204,17 +167,10 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
     def _as_rows(self, X: Any) -> Any:
         """To scikit-learn a list or a matrix is one column, unless it has those of the fit."""
         features = self.model_.features
-        is_records = isinstance(X, list) and X and features and features.are_keys_of(X[0])
-        is_matrix = (
-            getattr(X, "ndim", 0) == 2
-            and features
-            and len(Roles(*features.roles).names) == X.shape[1]
-        )
-        return (
-            View(adapt(X))
-            if is_records or (is_matrix and "n_features_in_" not in vars(self))
-            else X
-        )
+        if isinstance(X, list) and X and features and features.are_keys_of(X[0]):
+            return View(adapt(X))
+        is_matrix = getattr(X, "ndim", 0) == 2 and not hasattr(X, "columns")
+        return zip_datasets(X) if is_matrix and features and features.is_given_as(X.shape[1]) else X
 
     @offered
     def predict(self, X: Any) -> NDArray[Any]:
@@ -307,6 +263,50 @@ class Classifier(BaseEstimator):
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.input_tags.sparse = True
         return tags
+
+
+# These are no methods, so that the names stay free for subclasses.
+def prepared(
+    estimator: BaseEstimator, datasets: Sequence[Any], target: Key | None, sample_weight: Any
+) -> tuple[BaseEstimator, Data, Weights]:
+    """From a call's arguments: the estimator to fit, what it learns from, and the weights."""
+    data = zipped(datasets)
+    if not (isinstance(data, View) or estimator._reads_streams):
+        raise needs_rows(type(estimator).__name__)
+    if not head(data).length:
+        raise ValueError("cannot fit an empty dataset: it has no row 0. Give at least one row.")
+    roles = Roles.of(head(data), target, sample_weight, supervised=estimator.supervised)
+    weights = weights_in(data, sample_weight)
+    data = in_order(data, roles.order)
+    if estimator.supervised and isinstance(data, View):
+        data = View(known_by_features(head(data)))
+    is_chosen = target is not None or roles.weight is not None
+    return with_roles(estimator, roles if is_chosen else Roles()), data, weights
+
+
+def with_roles(estimator: BaseEstimator, roles: Roles) -> BaseEstimator:
+    if roles == estimator._roles:
+        return estimator
+    twin = copy.copy(estimator)
+    twin._roles = roles
+    return twin
+
+
+def learnt(estimator: BaseEstimator, ds: Data, weights: Weights) -> torch.nn.Module:
+    if weights is None:
+        return estimator.learn(ds)
+    if takes_weights(estimator.learn):
+        return estimator.learn(ds, sample_weight=weights)  # type: ignore[call-arg]
+    return estimator.learn(repeated(ds, weights, type(estimator).__name__))
+
+
+def keep(estimator: BaseEstimator, model: Model) -> None:
+    """Make an estimator a fitted one. Its target and weights are not among its features."""
+    estimator.model_ = model
+    if model.features and model.features.roles and "feature_names_in_" in vars(estimator):
+        names = estimator.feature_names_in_
+        estimator.feature_names_in_ = names[[name in model.features.names for name in names]]
+        estimator.n_features_in_ = len(estimator.feature_names_in_)
 
 
 def takes_weights(method: Any) -> bool:

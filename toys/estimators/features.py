@@ -72,6 +72,10 @@ class Features:
         keys = set(row) - {self.target, self.weight} if isinstance(row, Mapping) else None
         return any(each and set(each) == keys for each in (self.names, *self.inner))
 
+    def is_given_as(self, width: int) -> bool:
+        """Whether a matrix this wide holds the columns that the fit's target was chosen from."""
+        return width == len(Roles(*self.roles).names) and (len(self.names) > 1 or self.shape == ())
+
     def roles_in(self, node: Node, *, with_target: bool, is_zip: bool = False) -> Roles:
         """Where other rows still hold the fit's target and weights, as far as that is sure.
 

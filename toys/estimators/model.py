@@ -104,9 +104,18 @@ class Model(torch.nn.Module):
         return {k: v for k, v in state.items() if k not in state.get("_unsaved", ())}
 
     def forward(self, *columns: Any) -> Any:
+        """The outputs for one batch.
+
+        :param columns: a tensor for each feature column.
+        """
         return self.module(*columns)
 
     def __call__(self, *columns: Any, **named: Any) -> Any:
+        """``forward``, for columns that are matched to those of the fit and made tensors.
+
+        :param columns: a batch of each feature column, or one frame or mapping of them.
+        :param named: the same by name.
+        """
         if self.features is None:
             return super().__call__(*self.arranger()(columns), **named)
         return super().__call__(*self.arranger()(self.features.in_order(columns, named)))

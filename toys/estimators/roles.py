@@ -9,7 +9,7 @@ import numpy as np
 from toys.core.schema import Key, Schema, as_key
 from toys.estimators.streaming import Data, OpenStream, at_positions, head
 from toys.node import Node
-from toys.ops.zip import last_parts
+from toys.ops.zip import Zip, last_parts, parts_of
 from toys.view import View
 
 
@@ -75,17 +75,25 @@ def position_of(column: Any, schema: Schema) -> int:
 
 def default_target(node: Node, weight: int | None) -> int:
     """The last column but for the weights. Every guess at a target is made, or refused, here."""
-    for part in last_parts(node):
+    last = node.describe().width - 1
+    step = 1 + (weight == last)
+    for part in last_parts(node.beneath(_without_lone_last) if weight == last else node):
         schema = part.describe()
         is_list = part.foreign and not part.runs_code
         if schema.width > 1 and (part.frame or is_list or schema.container in (np.ndarray, list)):
             raise ValueError(
                 f"the last dataset has {schema.width} columns, and only the last of them would be "
-                "the target: the others would become features. If that is meant, pass target=-1. "
+                f"the target: the others would be features. If that is meant, pass target={-step}. "
                 "For several targets, make them one column with toys.columns(X, Y)."
             )
-    last = node.describe().width - 1
-    return last - (weight == last)
+    return last + 1 - step
+
+
+def _without_lone_last(node: Node) -> Node:
+    *parts, last = parts_of(node)
+    if not parts or last.describe().width > 1:
+        return node
+    return Zip(parts) if len(parts) > 1 else parts[0]
 
 
 def in_order(data: Data, order: Sequence[int]) -> Data:

@@ -16,7 +16,7 @@ from toys.core.errors import reraise
 from toys.core.pickling import kept_as
 from toys.core.schema import Key, Schema
 from toys.estimators.arguments import as_dataset, indexed_like
-from toys.estimators.base import BaseEstimator, is_learnt, takes_weights
+from toys.estimators.base import BaseEstimator, is_learnt, keep, prepared, takes_weights
 from toys.estimators.data import targets
 from toys.estimators.design import Design, steps_of
 from toys.estimators.matrices import as_array
@@ -119,9 +119,9 @@ class Wrapped(BaseEstimator):
         if self.batch_size is not None:
             return getattr(self.fit(X, y, sample_weight), method)(X)
         given = [as_dataset(self, X, y, reset=True)]
-        estimator, data, weights = self._given(given, None, sample_weight)
+        estimator, data, weights = prepared(self, given, None, sample_weight)
         model, result = estimator._run(f"fit_{method}", data, weights)
-        self._keep(estimator.finished(model, head(data)))
+        keep(self, estimator.finished(model, head(data)))
         return indexed_like(X, result)
 
     @offered
@@ -210,6 +210,12 @@ class WrappedModel(Model):
         return torch.tensor(result)
 
     def respond(self, method: str, chunk: Chunk) -> Any:
+        if not self.offers(method):
+            other = "fit_predict" if self.offers("fit_predict") else "fit_transform"
+            raise AttributeError(
+                f"{type(self.estimator_).__name__} has no {method}."
+                + f" Use from_sklearn(estimator).{other}(X)." * self.offers(other)
+            )
         X = self.design(chunk)
         try:
             return getattr(self.estimator_, method)(X)

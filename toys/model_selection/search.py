@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from toys.core.pickling import exported_by
-from toys.estimators.base import BaseEstimator
+from toys.estimators.base import BaseEstimator, learnt, with_roles
 from toys.estimators.model import Model
 from toys.estimators.scoring import is_metric
 from toys.estimators.streaming import head
@@ -79,7 +79,7 @@ class GridSearchCV(BaseEstimator):
         decisive, settings = self._decisive(), list(ParameterGrid(self.param_grid))
         if not settings:
             raise ValueError("param_grid has no settings. Give a dict of lists of values.")
-        estimator = as_estimator(self.estimator)._with_roles(self._roles)
+        estimator = with_roles(as_estimator(self.estimator), self._roles)
         how = self.cv, self.scoring, self.n_jobs, self.groups, self.return_train_score
         trials = evaluate(estimator, ds, sample_weight, settings, *how)
         results = _tabulated(settings, trials)
@@ -90,7 +90,7 @@ class GridSearchCV(BaseEstimator):
                 "Use fewer folds, or a score that is defined for each of them."
             )
         start, chosen = time.perf_counter(), estimator.overridden(settings[best])
-        model = chosen.finished(chosen._learn(ds, sample_weight), head(ds))
+        model = chosen.finished(learnt(chosen, ds, sample_weight), head(ds))
         vars(model).update(
             refit_time_=time.perf_counter() - start,
             cv_results_=results,

@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from toys.blocks import Zipped
 from toys.core.schema import Key, as_key
-from toys.estimators.base import BaseEstimator, Settings, score_of, takes_weights
+from toys.estimators.base import BaseEstimator, Settings, prepared, score_of, takes_weights
 from toys.estimators.data import is_in_arrays
 from toys.estimators.parts import part_of, rows_of, stand_in
 from toys.estimators.roles import is_column
@@ -62,7 +62,7 @@ def cross_validate(
     >>> toys.model_selection.cross_validate(toys.supervised.LeastSquares(), line)["test_score"]
     array([1., 1., 1., 1., 1.])
     """
-    estimator, data, weights = as_estimator(estimator)._given(datasets, target, sample_weight)
+    estimator, data, weights = prepared(as_estimator(estimator), datasets, target, sample_weight)
     results = evaluate(
         estimator, data, weights, [{}], cv, scoring, n_jobs, groups, return_train_score
     )

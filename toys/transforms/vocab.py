@@ -227,7 +227,8 @@ class Vocab(Transform):
             case {"reserved": int(reserved), "tokens": list(tokens)}:
                 vocab = Vocab({}) if reserved else Labels(())
                 vocab._number(map(_tupled, tokens), reserved)
-                vocab.unknown_id = saved.get("unknown", vocab.unknown_id)
+                if "unknown" in saved:
+                    vocab.unknown_id = saved["unknown"]
                 return vocab
         raise ValueError(f"{path} holds no vocabulary. Give a file that Vocab.save wrote.")
 
