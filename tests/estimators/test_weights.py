@@ -137,7 +137,10 @@ def test_class_weights_of_mixed_labels():
     assert_allclose(weights(fit(transform=soften)), weights(fit()), atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [np.array, list, torch.tensor, pd.Series, toys.columns, np.vstack])
+@pytest.mark.parametrize(
+    "kind",
+    [np.array, list, torch.tensor, pd.Series, toys.columns, np.vstack, lambda w: toys.columns(w=w)],
+)
 def test_any_form_of_one_value_a_row(kind):
     model = LeastSquares(alpha=1)(X, Y, sample_weight=kind(W))
     assert_allclose(model.coef_, Ridge().fit(X, Y, W).coef_)

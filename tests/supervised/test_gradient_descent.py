@@ -423,12 +423,16 @@ def test_many_validation_outputs_are_not_held_at_once(monkeypatch):
     assert max(sizes) == 64 and model.history_["validation_loss"] == pytest.approx([expected])
 
 
-def with_batch_norm():
-    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, 1))
+def with_batch_norm(lazy=False):
+    norm = nn.LazyBatchNorm1d() if lazy else nn.BatchNorm1d(4)
+    return nn.Sequential(nn.Linear(3, 4), norm, nn.Linear(4, 1))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("build", [with_batch_norm, lambda: torch.jit.script(with_batch_norm())])
+@pytest.mark.parametrize(
+    "build",
+    [with_batch_norm, partial(with_batch_norm, True), lambda: torch.jit.script(with_batch_norm())],
+)
 def test_batch_norm_survives_a_batch_of_one_row(build):
     ds = toys.columns(X[:65], Y[:65])
     for rows, options in [

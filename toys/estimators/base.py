@@ -43,6 +43,7 @@ class BaseEstimator(sklearn.base.BaseEstimator):  # type: ignore[misc]
     array([0.])
     """
 
+    model_: Model
     supervised = True
     """Whether one column is a target. If not, every column is a feature."""
 

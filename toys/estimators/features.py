@@ -183,6 +183,8 @@ class Features:
     def _order(self, given: Sequence[Any]) -> Sequence[int]:
         """Where each feature is among columns with these names."""
         others = {self.target, self.weight} - {None} - {n for each in self.inner for n in each}
+        if others.isdisjoint(given):
+            return self._matched(Schema(tuple, tuple(given)))
         places = [j for j, name in enumerate(given) if name not in others]
         return [places[j] for j in self._matched(Schema(tuple, tuple(given[j] for j in places)))]
 

@@ -12,7 +12,7 @@ from toys.node import Node
 from toys.node.scan import all_cells
 from toys.ops.select import cells_at
 from toys.ops.subset import taken
-from toys.sources import adapt_column, recognise
+from toys.sources import adapt, adapt_column, recognise
 from toys.view import View
 
 Weights = Any
@@ -51,7 +51,10 @@ def weights_in(data: Data, given: Any) -> Weights:
             f"sample_weight has {len(values)} values but the dataset has {node.length} rows. "
             "Give one value per row, or one column."
         )
-    return nonzero(read_weights(adapt_column(values)))
+    cells = adapt_column(values)
+    if hasattr(values, "__toys_node__") and adapt(values).describe().width == 1:
+        cells = cells_at(adapt(values), 0)  # Its rows may be dicts, as select gives.
+    return nonzero(read_weights(cells))
 
 
 def read_weights(cells: Node, first_row: int = 0) -> NDArray[np.float64]:

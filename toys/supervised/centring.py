@@ -59,7 +59,8 @@ def blocks(
             if not is_ready:
                 if own.shape != x.shape:
                     own, centre = np.empty_like(x, float), origin[:split]
-                    if split < NARROW and own.flags.c_contiguous:  # Short rows broadcast slowly.
+                    # Short rows broadcast slowly.
+                    if split < NARROW and own.flags.c_contiguous and len(X) > step:
                         centre = np.tile(centre, (len(x), 1))
                 x = np.subtract(x, centre, out=own)
                 if weights is not None:

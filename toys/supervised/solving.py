@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from toys.supervised.centring import Matrix, Rows, blocks
 from toys.supervised.triangle import Triangle, absorbed, upper
@@ -23,7 +23,7 @@ class Problem:
         """``epsilons`` holds the precision that each feature came in."""
         rows = triangle.rows
         self.features = features = len(epsilons)
-        self.origin, self.is_gram = triangle.origin, triangle.is_gram and fit_intercept
+        self.origin, self.gram = triangle.origin, triangle.gram if fit_intercept else None
         # Below this, a column's variation is rounding: ours, or that of the data's own values.
         noise = abs(rows[:, 1:]).max(axis=0)
         noise[:features] *= np.maximum(REDUCTION_ERROR, 8 * epsilons)
@@ -45,31 +45,33 @@ class Problem:
 
     def solve(self, alpha: float) -> "Solution":
         rows, (rank, width) = self.rows, self.rows.shape
-        if alpha and self.is_gram and self.basis is None:  # Squaring it again then loses nothing.
-            square = self._gram[:rank, :rank].copy("F")
+        if alpha and self.gram is not None and self.basis is None:  # Far quicker than reflections.
+            square = self._centred[:, :rank].copy("F")
             square[np.diag_indices(rank)] += alpha
-            factor = lapack.dpotrf(square, clean=False, overwrite_a=True)[0]
-            return Solution(self, alpha, factor, lapack.dpotrs(factor, self._gram[:rank, rank:])[0])
+            lower = lapack.dpotrf(square, lower=True, clean=False, overwrite_a=True)[0]
+            weights = lapack.dpotrs(lower, self._centred[:, rank:], lower=True)[0]
+            return Solution(self, alpha, lower, weights)
         if alpha and rank:
             square = np.zeros((width, width), order="F")
             square[:rank] = rows
             rows = absorbed(square, np.sqrt(alpha) * np.eye(rank, width, order="F"), rank)[:rank]
-        factor = np.asfortranarray(rows[:, :rank])
-        weights = lapack.dtrtrs(factor, rows[:, rank:])[0] if rank else rows
-        return Solution(
-            self, alpha, factor, weights if self.basis is None else self.basis @ weights
-        )
+        lower = np.asfortranarray(rows[:, :rank].T)
+        weights = lapack.dtrtrs(lower, rows[:, rank:], lower=True, trans=True)[0] if rank else rows
+        return Solution(self, alpha, lower, weights if self.basis is None else self.basis @ weights)
 
     @cached_property
-    def _gram(self) -> Any:
-        return blas.dsyrk(1, self.rows.T)
+    def _centred(self) -> Any:
+        """The Gram matrix of the centred features, and their products with the targets."""
+        gram: Any = self.gram
+        sums = np.concatenate([gram[1:, 0], gram[0, len(gram) :]])
+        return gram[1:, 1:] - np.outer(sums, gram[1:, 0] / gram[0, 0]).T
 
 
 class Solution(NamedTuple):
     problem: Problem
     alpha: float
     factor: Matrix
-    """The R of the penalised features."""
+    """The lower Cholesky factor of the penalised features' Gram matrix."""
     weights: Matrix
     """A column of coefficients for each target."""
 
@@ -85,7 +87,7 @@ class Solution(NamedTuple):
             return self
         centre = (problem.means - problem.origin)[: problem.features]
         slope = slopes[1:] - np.outer(centre, slopes[0]) - self.alpha * self.weights
-        step = lapack.dpotrs(self.factor, slope if basis is None else basis.T @ slope)[0]
+        step = lapack.dpotrs(self.factor, slope if basis is None else basis.T @ slope, True)[0]
         return self._replace(weights=self.weights + (step if basis is None else basis @ step))
 
 

@@ -38,8 +38,8 @@ class Triangle:
     origin: Matrix
     floor: Matrix
     """In no direction do the centred features have less sum of squares than this diagonal."""
-    is_gram: bool = False
-    """Whether all the rows went through a Gram matrix."""
+    gram: Matrix | None = None
+    """If all the rows went into one Gram matrix, its lower triangle beside the targets' columns."""
     is_rough: bool = False
     """Whether its solutions need to be refined."""
 
@@ -172,5 +172,5 @@ class Reduction:
             is_rough = LEAST_EIGENVALUE not in self.levels and not self._is_above(
                 self.gram, LEAST_EIGENVALUE
             )
-            parts.append(Triangle(rows, self.origin, self.floor, True, is_rough))
+            parts.append(Triangle(rows, self.origin, self.floor, self.gram, is_rough))
         return Triangle.merged(parts)
