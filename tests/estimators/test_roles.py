@@ -74,6 +74,8 @@ def test_named_rows_may_hold_or_lack_either_column():
         assert model.score(ds, target=None if len(toys.names(ds)) > 2 else -1) == pytest.approx(
             score
         )
+    with pytest.raises(ValueError, match="held the fit's weights"):
+        model.score(FRAME[[*"abcw"]])
     assert model.score(FRAME.assign(z=-Y), target="z") == pytest.approx(model.score(X, -Y))
     by_feature = model.score(FRAME.assign(a=W), sample_weight="a")
     assert by_feature == pytest.approx(model.score(np.c_[W, X[:, 1:]], Y, sample_weight=W))

@@ -266,7 +266,7 @@ class Classifier(BaseEstimator):
         return tags
 
 
-# These are no methods, so that the names stay free for subclasses.
+# These are functions and not methods, so that their names stay free for subclasses.
 def prepared(
     estimator: BaseEstimator, datasets: Sequence[Any], target: Key | None, sample_weight: Any
 ) -> tuple[BaseEstimator, Data, Weights]:

@@ -121,6 +121,11 @@ class Features:
         if with_target and target is None:
             target = self._target_among(held, is_zip)
         given = Roles.of(node, target, sample_weight, supervised=with_target)
+        if with_target and target is None and given.target == held.weight:
+            raise ValueError(
+                f"the last column, {self.weight!r}, held the fit's weights, and its target is not "
+                "among these. Give the target too, or name another with target=."
+            )
         if given.weight is not None and names[given.weight] in set(self.names) - {None}:
             given = given._replace(weight=None)  # A score may be weighed by one of the features.
         places = given.order

@@ -204,7 +204,9 @@ class Model(torch.nn.Module):
 
         def respond(method: str) -> tuple[Any, Any, Any]:
             work = partial(self._run, method, data, loader, self.supervised, shard, weights)
-            results, targets, own = zip(*chain(*pooled(work, shard, self.placement()[1])), strict=True)
+            results, targets, own = zip(
+                *chain(*pooled(work, shard, self.placement()[1])), strict=True
+            )
             return (
                 _joined(results),
                 concatenated(targets) if self.supervised else None,

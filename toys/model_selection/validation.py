@@ -102,8 +102,11 @@ def evaluate(
                 view = part_of(part, data, held_out=part is test)
             yield view, None if weights is None else weights[rows_of(part, data)]
 
-    keys = [estimator._roles.moved(as_key(groups))] if is_column(groups) else []
-    head(data).schema.check_unambiguous(*keys if not estimator._roles.names else ())
+    keys = [as_key(groups)] if is_column(groups) else []
+    if estimator._roles.names:
+        keys = list(map(estimator._roles.moved, keys))
+    else:
+        head(data).schema.check_unambiguous(*keys)
     pairs = folds_for(estimator, stand_in(data, *keys, -1), cv, 0 if keys else groups)
     jobs = (
         delayed(_try)(
@@ -172,13 +175,10 @@ def _learnt(estimator: BaseEstimator, settings: Settings, rows: View, weights: W
 def _gathered(view: View) -> View:
     """The same rows, copied out of their arrays once so that each later pass only slices."""
     node = head(view)
-    if (
-        not (node.length and is_in_arrays(node))
-        or read(node, range(1)).nbytes * node.length > KEPT_BYTES
-    ):
+    is_plain = node.length and is_in_arrays(node)
+    if not is_plain or read(node, range(1)).nbytes * node.length > KEPT_BYTES:
         return view
     block = read(node)
     whole = zip_nodes(list(map(node_of, block.parts))) if type(block) is Zipped else node_of(block)
-    return (
-        View(whole.replace(hints=node.hints)) if whole.schema.names == node.schema.names else view
-    )
+    keeps_names = whole.schema.names == node.schema.names
+    return View(whole.replace(hints=node.hints)) if keeps_names else view

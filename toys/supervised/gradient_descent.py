@@ -239,7 +239,9 @@ class GradientDescent(BaseEstimator):
             read = self._read(model, train)
             of_target = isinstance(objective, Regression)
             with generators_kept():
-                shares = pooled(lambda: surveyed(read, of_target=of_target), self.shard, self.device)
+                shares = pooled(
+                    lambda: surveyed(read, of_target=of_target), self.shard, self.device
+                )
             found = reduce(operator.or_, chain(*shares))
             model.layout = found.layout
             model.module = MLP(found.moments, size_of(found.layout), objective.outputs(sample))
@@ -287,22 +289,22 @@ class GradientDescent(BaseEstimator):
             arguments["device"] = device
         else:
             arguments.setdefault("pin_memory", False)
-        if (
-            isinstance(ds, OpenStream) and self.shard
-        ):  # Ranks would take different numbers of steps.
+        # Ranks would take different numbers of steps.
+        if isinstance(ds, OpenStream) and self.shard:
             raise needs_rows("gradient descent with shard=True")
         node = unsplit(head(ds), arguments, supervised=True)
         arguments["collate_fn"] = stacking_lists(arguments.get("collate_fn"), node)
-        rows: Any = View(node.replace(hints={}))
         schema = node.describe()
         if weights is not None:
             check_row_order(arguments)
+            # With one more column, positions from the end would mean others.
             arguments = after_column_change(arguments, partial(positions_of, schema=schema))
             schema = record((*schema.names, None))
-            rows = zip_datasets(rows, columns(weights)) if isinstance(ds, View) else None
-        return batches(
-            ds.for_loader(weights) if isinstance(ds, OpenStream) else rows, **arguments
-        ), schema
+        if isinstance(ds, OpenStream):
+            return batches(ds.for_loader(weights), **arguments), schema
+        rows = View(node.replace(hints={}))
+        rows = rows if weights is None else zip_datasets(rows, columns(weights))
+        return batches(rows, **arguments), schema
 
     def _training(
         self, model: Network, objective: Objective, train: Part, held_out: Part | None

@@ -15,8 +15,8 @@ def own_copy(module: Any) -> nn.Module:
     if not isinstance(built, nn.Module):
         raise TypeError(f"module must be a torch module or a function that builds one: {built!r}.")
     # Lazy batch norm has buffers that torch cannot copy.
-    lazy = [each for each in built.buffers() if isinstance(each, nn.UninitializedBuffer)]
-    blanks = {id(each): nn.UninitializedBuffer(False, each.device, each.dtype) for each in lazy}
+    lazy: list[Any] = [each for each in built.buffers() if nn.parameter.is_lazy(each)]
+    blanks = {id(each): type(each)(device=each.device, dtype=each.dtype) for each in lazy}
     twin = copy.deepcopy(built, blanks)  # A function may hand out the same layers every time.
     for weights in twin.parameters():
         if not weights.is_leaf:  # A scripted module's are copied with clone().
