@@ -1,9 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-# Only this environment is pinned; the package itself accepts a range.
-# The tests need torchvision, which works only beside the very build of torch that it was made for.
-TORCH := torch==2.13.0
-TORCH_AND_VISION := torch==2.14.1 torchvision==0.29.1
 
 .PHONY: demo test test-long test-cuda lint docs bench bench-cuda
 
@@ -37,9 +33,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-base: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -q $(TORCH) -e .
+	$(BIN)/pip install -q -e .
 	touch $@
 
 .venv/has-%: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -q $(TORCH_AND_VISION) -e ".[$*]"
+	$(BIN)/pip install -q -e ".[$*]"
 	touch $@ .venv/has-base

@@ -1,5 +1,6 @@
 """Settings for the tests and for the examples in docstrings and docs."""
 
+import multiprocessing
 import os
 
 import numpy as np
@@ -9,6 +10,10 @@ from hypothesis import HealthCheck, settings
 
 import toys
 from tests.servers import ENVIRONMENT
+
+# Workers start in Python's default way, but would each take seconds to import these.
+_PRELOADED = "toys.testing toys.supervised torch._dynamo tests.leaves tests.support"
+multiprocessing.set_forkserver_preload(_PRELOADED.split())
 
 _SHARED = {
     "deadline": None,

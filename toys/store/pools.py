@@ -33,9 +33,9 @@ def mapped(job: Job, spans: Iterator[range], workers: int) -> Results:
 
 
 def _may_fork() -> bool:
-    """Whether to fork, as a DataLoader would.
+    """Whether to fork, although that is no longer Python's default.
 
-    joblib's usual workers spend seconds importing torch, and its forked pool hangs if one dies.
+    Any other worker spends seconds importing torch, and joblib's forked pool hangs if one dies.
     """
     from joblib.parallel import LokyBackend, get_active_backend
 
@@ -43,7 +43,7 @@ def _may_fork() -> bool:
     usual, preferred = type(get_active_backend()[0]), type(get_active_backend("threads")[0])
     return (
         sys.platform == "linux"
-        and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
+        and multiprocessing.get_start_method(allow_none=True) != "spawn"
         and usual is LokyBackend is not preferred
         and not torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
     )
