@@ -158,7 +158,7 @@ def concat(draw, a, how):
     b = a.again(draw, draw(LENGTHS))
     keys = names(a.specimen)
     is_named = all(keys) and len(set(keys)) == len(keys) > 1 and not hasattr(a.specimen, "_fields")
-    if how == "reordered" and is_named and a.rows and not a.foreign:
+    if how == "reordered" and is_named and a.rows and not (a.foreign or "mark(" in a.code):
         return joined(a, b, concat_reordered)
     return joined(a, b, concat_dataset if how == "torch" else toys.concat)
 

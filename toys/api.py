@@ -111,7 +111,8 @@ weights=None, balance=None, transform=None, skip_errors=0, threads=0, device=Non
 
     Every ``DataLoader`` argument is accepted, in the same order. Those that are not given come
     from the dataset's :func:`hints <hint>`, then from torch's defaults, except that ``pin_memory``
-    is true when CUDA is available. ``collate_fn`` may also be a mapping ``{column: collator}``.
+    is true once the process has used CUDA. ``collate_fn`` may also be a mapping ``{column:
+    collator}``.
 
     :param seed: makes the order and all random code functions of the seed and the epoch, and gives
         the loader ``state_dict`` and ``load_state_dict``.

@@ -157,3 +157,10 @@ def test_known_lengths_are_checked():
         toys.batches(ds, 2, bucket=np.ones(8))
     with pytest.raises(ValueError, match="no longer applies"):
         toys.batches(toys.hint(ds, bucket=np.arange(8))[::-1], 2)
+
+
+def test_columns_beside_the_ids():
+    rows = [{"input_ids": [1, 2, 3], "completion_mask": [0, 0, 1]}]
+    assert plain(Tokens(0)(rows))["labels"] == [[-100, -100, 3]]
+    with pytest.raises(ValueError, match="attention_mask and input_ids differ in length"):
+        Tokens(0)([{"input_ids": [1], "attention_mask": [1, 1]}])

@@ -234,3 +234,14 @@ def test_a_transform_runs_where_the_columns_are():
         found.append(list(toys.batches(source, 512, True, transform=mixed, device="cuda")))
     assert seen == ["cpu", "cpu", "cuda", "cuda"]
     assert_identical(*found)
+
+
+@pytest.mark.cuda
+def test_a_seed_covers_what_is_drawn_on_the_gpu():
+    ds, before = toys.columns(torch.zeros(8, device="cuda")), torch.cuda.get_rng_state()
+    first, second = (
+        torch.cat(list(toys.batches(ds, 4, seed=0, transform=lambda b: torch.rand_like(b[0]))))
+        for _ in range(2)
+    )
+    assert torch.equal(first, second) and len(first.unique()) == 8
+    assert torch.equal(before, torch.cuda.get_rng_state())

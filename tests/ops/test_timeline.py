@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import toys
 from tests.support import Foreign, leaves, plain
-from toys.model_selection import folds
+from toys.model_selection import GridSearchCV, cross_validate, folds
 from toys.testing import assert_no_leak
 
 DAYS = pd.date_range("2024-01-01", periods=60)
@@ -38,6 +38,7 @@ def test_windows_stay_within_their_series(lengths, by_time, sizes, backing):
         for k, n in enumerate(lengths)
         for t in range(0, n - size - ahead + 1, step)
     ]
+    expected.sort(key=lambda values: values[0] % 100 * by_time)
     for rows in windows, [row for b in toys.batches(windows, 3, collate_fn=list) for row in b]:
         assert [leaves(plain(row[-2 if ahead else -1 :])) for row in rows] == expected
 
@@ -104,7 +105,7 @@ def test_no_value_is_on_both_sides(by_time, windows_first):
     def values(ds):
         return {value for row in ds for value in [*row[2], *row[3]]}
 
-    ds = panel([60, 60, 45], by_time)
+    ds = panel([60, 60, 45], by_time).query("value < 200 or value >= 230")
     ds = windows(ds) if windows_first else ds
     pairs = [toys.split(ds, 0.7, by="day"), *folds(ds, 3, by="day")]
     for train, test in pairs if windows_first else [map(windows, pair) for pair in pairs]:
@@ -118,3 +119,25 @@ def test_a_future_that_overlaps_the_next_window_forbids_a_random_split():
     with pytest.raises(ValueError, match="both sides"):
         toys.split(toys.windows(np.arange(40), 4, step=4, ahead=1), 0.5)
     assert len(toys.split(toys.windows(np.arange(40), 4, step=5, ahead=1), 0.5)[0]) == 4
+
+
+@pytest.mark.parametrize("series", [2, 20])
+def test_an_ordered_split_of_windows_is_one_of_the_frame(series):
+    windows = toys.windows(panel([60] * series, True), 3, ahead=2, groups="series")
+    train, test = toys.split(windows, 0.5, shuffle=False)
+    assert max(row[3][-1] % 100 for row in train) < min(row[2][0] % 100 for row in test)
+
+
+def test_windows_that_run_backwards_are_refused():
+    with pytest.raises(ValueError, match="not in the order of time"):
+        toys.split(toys.windows(panel([60], True)[::-1], 3), 0.5, by="day")
+
+
+def test_a_search_walks_forward():
+    time = np.random.default_rng(0).permutation(40)
+    ds, ridge = toys.columns(time=time, y=np.abs(time - 20.0)), toys.supervised.LeastSquares()
+    expected = [ridge(train).score(test) for train, test in folds(ds, 3, by="time")]
+    for by in "time", time:
+        assert cross_validate(ridge, ds, cv=3, by=by)["test_score"] == pytest.approx(expected)
+    best = GridSearchCV(ridge, {"alpha": [0]}, 3, by="time")(ds).best_score_
+    assert best == pytest.approx(np.mean(expected))

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import toys
@@ -69,6 +69,8 @@ ENCODINGS = st.sampled_from(
     st.booleans(),
 )
 def test_any_files(files, newline, encoding, closed):
+    # Several carriage returns without a newline are refused, as an old Mac's line endings.
+    assume(closed or all(len(lines) != 1 or lines[0].count("\r") < 2 for lines in files))
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{k}") for k in range(len(files))]
         for path, lines in zip(paths, files, strict=True):

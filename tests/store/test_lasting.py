@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import types
 import warnings
 
 import h5py
@@ -90,6 +91,17 @@ def in_stream(folder, v):
     return toys.stream([path], lambda path: read_text(path).split())
 
 
+def in_folder(folder, v):
+    in_files(folder, v)
+    root = folder / "in"
+    return toys.map(range(300), lambda k: (root / f"{k}").read_text())
+
+
+def in_module(_, v):
+    (module := types.ModuleType("settings")).value = v
+    return toys.map(ROWS, lambda x, m=module: m.value if x == 500 else x)
+
+
 ROWS = range(1000)
 CHANGES = {
     "code": lambda _, v: toys.map(ROWS, compiled(f"f = lambda x: {v} if x == 500 else x")),
@@ -106,6 +118,8 @@ CHANGES = {
     "memmap": in_memmap,
     "hdf5": in_hdf5,
     "files": in_files,
+    "folder": in_folder,
+    "module": in_module,
     "store": in_store,
     "stream": in_stream,
 }
@@ -209,3 +223,27 @@ def test_across_runs_and_ranks(tmp_path):
     assert printed == ["100"] and calls <= 8 and not told
     printed, calls, told = run("word.replace('100', 'C')")
     assert printed == ["C"] and "the function tokenise, or something that it uses" in told
+
+
+def test_only_the_settings_that_are_used_count(tmp_path):
+    args = types.SimpleNamespace(shift=1, rank=0, root=tmp_path)
+    ds = toys.map(range(9), lambda x: x + args.shift + len(args.root.name[:0]))
+    toys.cache(ds, tmp_path / "in/c")
+    args.rank = 1
+    with warnings.catch_warnings(action="error"):
+        toys.cache(ds, tmp_path / "in/c")
+    args.shift = 2
+    with pytest.warns(UserWarning, match=r"since args\.shift, which a function uses, has changed"):
+        assert toys.cache(ds, tmp_path / "in/c")[0] == 2
+
+
+def test_a_tokenizer_s_last_call_does_not_count(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    tokenizer = transformers.BertTokenizer(vocab={"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3})
+    ds = toys.map(["a b"], lambda b: tokenizer(b, truncation=True, max_length=8), batched=True)
+    toys.cache(ds, tmp_path / "c")
+    with warnings.catch_warnings(action="error"):
+        toys.cache(ds, tmp_path / "c")
+    tokenizer.add_tokens(["z"])
+    with pytest.warns(UserWarning, match="since tokenizer,"):
+        toys.cache(ds, tmp_path / "c")

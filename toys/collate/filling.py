@@ -89,7 +89,7 @@ def _indexed(cells: Ragged, kept: Index, size: int, value: float, left: bool) ->
     anchors = cells.starts[:, None] + kept if left else cells.starts[:, None]
     batch = cells.values.take(anchors + steps, mode="clip")
     np.putmask(batch, steps < -kept if left else steps >= kept, batch.dtype.type(value))
-    return batch
+    return batch  # type: ignore[no-any-return]
 
 
 def _copy_runs(cells: Ragged, lengths: list[int], batch: NDArray[Any], left: bool) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from toys.blocks import Block
+from toys.blocks.dense import beside, to_device
 from toys.collate.base import Collator
 from toys.collate.cells import as_dtype, cast, numeric, one_column
 from toys.collate.filling import check_value, ends_of, mask_of, padded
@@ -92,7 +93,9 @@ class Pad(Collator):
         else:  # The value may only fit the new dtype.
             batch = cast(padded(cells, kept, shape, 0, left), self.dtype)
             if self.value:
-                is_data = mask_of(kept, shape, list(range(len(shape))), left).to(batch.device)
+                is_data = to_device(
+                    mask_of(kept, shape, list(range(len(shape))), left), batch.device
+                )
                 batch = batch.where(is_data, batch.new_tensor(self.value))
         if not (self.lengths or self.mask):
             return batch
@@ -101,7 +104,7 @@ class Pad(Collator):
             lengths = kept.take(axes if isinstance(self.axis, tuple) else axes[0], axis=1)
             extras.append(torch.from_numpy(lengths))
         if self.mask:
-            extras.append(mask_of(kept, shape, sorted(axes), left).to(batch.device))
+            extras.append(to_device(mask_of(kept, shape, sorted(axes), left), batch.device))
         return batch, *extras
 
     def _measure(self, shapes: Index, axes: list[int]) -> tuple[Index, list[int]]:
@@ -142,8 +145,8 @@ class Pack(Collator):
         steps = np.arange(batch.shape[1])[:, None]
         places = (order.numpy() * len(steps) + steps)[steps < lengths.numpy()]
         sizes = len(order) - np.bincount(lengths.numpy())[:-1].cumsum()
-        data = batch.flatten(0, 1).index_select(0, torch.from_numpy(places).to(batch.device))
-        return PackedSequence(data, torch.from_numpy(sizes), order.to(batch.device))
+        data = batch.flatten(0, 1).index_select(0, beside(batch, places))
+        return PackedSequence(data, torch.from_numpy(sizes), to_device(order, batch.device))
 
 
 def _integers(least: int, value: Any, name: str) -> Any:

@@ -1,5 +1,6 @@
 """The collator for Hugging Face's models."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -19,6 +20,10 @@ from toys.core.schema import ARRAYS, record
 
 IGNORED = -100
 """The label that torch's cross entropy leaves out."""
+
+_ANSWERS = {"completion_mask", "assistant_masks"}
+"""What TRL and chat templates call a column that is 1 at the tokens to learn."""
+_BESIDE = {"attention_mask", "position_ids", "token_type_ids", *_ANSWERS}
 
 
 class Off(int):
@@ -76,6 +81,13 @@ class Tokens(Collator):
         lengths = {}
         for name in (table.schema.names[j] for j in own):
             batch[name], lengths[name] = batch[name]
+        _check_lengths(lengths)
+        batch = self._masked(batch, lengths)
+        for name in batch.keys() & _ANSWERS:
+            batch["labels"][batch.pop(name) == 0] = IGNORED
+        return batch
+
+    def _masked(self, batch: dict[str, Any], lengths: dict[str, list[int]]) -> dict[str, Any]:
         if "position_ids" in batch and "attention_mask" in batch and self.side == "right":
             _check_unpadded(batch.pop("attention_mask"), lengths["input_ids"])
         if "position_ids" in batch:
@@ -87,7 +99,7 @@ class Tokens(Collator):
             is_data = batch["attention_mask"].bool()
             is_data[:, 1:] &= batch["attention_mask"][:, :-1].bool()  # Padding predicts nothing.
             batch["labels"] = batch["input_ids"].where(is_data, IGNORED)
-        return batch  # type: ignore[no-any-return]
+        return batch
 
     def _padded(self, name: str, cells: Block) -> tuple[torch.Tensor, list[int]]:
         batch, lengths = self._pad.collate(cells)
@@ -134,6 +146,8 @@ def _named(block: Block) -> Table:
             f"Tokens needs named columns, one of them 'input_ids', not {abridged(names)}. "
             "Give dict rows, as toys.columns(input_ids=...) and a mapped tokenizer do."
         )
+    if isinstance(table.parts[names.index("input_ids")].value(0), Mapping):
+        raise TypeError("the tokenizer's results are in one column. Map it over whole rows.")
     return Table(record(tuple(names), mapping=True), table.parts, table.length)
 
 
@@ -144,6 +158,16 @@ def _is_sequence(cells: Block) -> bool:
     if isinstance(first, list | tuple):
         return not (first and isinstance(first[0], str | list | tuple))
     return isinstance(first, ARRAYS) and first.ndim == 1
+
+
+def _check_lengths(lengths: dict[str, list[int]]) -> None:
+    for name in lengths.keys() & _BESIDE:
+        if lengths[name] != lengths["input_ids"]:
+            raise BatchError(
+                f"in $0, {name} and input_ids differ in length. Cut them alike, or keep only "
+                "input_ids with toys.select.",
+                int(np.not_equal(lengths[name], lengths["input_ids"]).argmax()),
+            )
 
 
 def _check_unpadded(mask: torch.Tensor, lengths: list[int]) -> None:

@@ -53,7 +53,7 @@ class Generators:
     """Some generators of Python's, NumPy's or torch's, handled as one."""
 
     def __init__(self, *generators: Any) -> None:
-        self.handles = list(map(_handle, generators))
+        self.generators, self.handles = generators, list(map(_handle, generators))
 
     def snapshot(self) -> bytes:
         """A value that is only the same again if nothing has been drawn."""
@@ -79,8 +79,12 @@ class Generators:
         """Call a function such that its draws depend on the key alone, if there is a key."""
         if key is None:
             return function(*given)
-        with self.kept():
-            self.seed(*key)
+        # A GPU's generator exists only once CUDA has started.
+        has_gpu = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        gpu = [torch.cuda.default_generators[torch.cuda.current_device()]] if has_gpu else []
+        every = Generators(*self.generators, *gpu) if gpu else self
+        with every.kept():
+            every.seed(*key)
             return function(*given)
 
 

@@ -120,7 +120,7 @@ class Order:
         if self.sampler is None:
             return chunking.shuffled(rng, shares, size)
         drawn = np.sort(self.sampler.draw(rng))
-        return drawn.take(as_index(chunking.at(drawn).shuffled(rng, shares, size)))
+        return drawn.take(as_index(chunking.at(drawn).shuffled(rng, shares, size)))  # type: ignore[no-any-return]
 
     def rows_of(self, keys: Any) -> Index:
         keys = list(keys)

@@ -19,7 +19,7 @@ from toys.ops.leaks import Reuse, merged
 from toys.ops.map import without_augment
 from toys.ops.mix import apportion
 from toys.ops.subset import taken
-from toys.ops.timeline import cut_by
+from toys.ops.timeline import Timeline
 from toys.sources import adapt
 from toys.view import View
 
@@ -64,8 +64,10 @@ def folds(
 def _walking_forward(node: Node, k: int, by: Any, stratify: Any, groups: Any) -> Iterator[Fold]:
     reuse = Reuse(node, "choice of folds", is_random=False, has_groups=groups is not None)
     counts = apportion(node.length, np.ones(k + 1)).clip(1)
-    periods = cut_by(node, by, counts, reuse, stratify, groups)
-    pairs = ((np.concatenate(periods[:n]), periods[n]) for n in range(1, k + 1))
+    timeline = Timeline(node, by, stratify)
+    periods = timeline.cut(counts, reuse.copies, groups)
+    trains = (np.concatenate(periods[:n]) for n in range(1, k + 1))
+    pairs = ((a, timeline.after(b, a)) for a, b in zip(trains, periods[1:], strict=True))
     return (
         (
             View(taken(node, train, "train")),
@@ -75,8 +77,12 @@ def _walking_forward(node: Node, k: int, by: Any, stratify: Any, groups: Any) ->
     )
 
 
-def folds_for(estimator: Any, view: View, cv: Any, groups: Any) -> Iterator[Fold]:
+def folds_for(estimator: Any, view: View, cv: Any, groups: Any, by: Any = None) -> Iterator[Fold]:
     """``cv`` is a number of folds, a scikit-learn splitter, or (train, test) pairs of rows."""
+    if by is not None:
+        if not isinstance(cv, Integral):
+            raise TypeError("by= makes the folds itself. Give their number as cv.")
+        return folds(view, int(cv), groups=groups, by=by)
     if isinstance(cv, Integral):
         return folds(
             view, int(cv), stratify=-1 if is_classifier(estimator) else None, groups=groups

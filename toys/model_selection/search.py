@@ -37,6 +37,7 @@ class GridSearchCV(BaseEstimator):
     :param scoring: a scikit-learn scorer or its name, or a list or dict of those.
     :param n_jobs: how many fits joblib runs at once.
     :param groups: as in :func:`cross_validate`.
+    :param by: likewise.
     :param refit: with several scores, the name of the one that decides.
     :param return_train_score: whether ``cv_results_`` also has scores on the training rows.
 
@@ -49,6 +50,7 @@ class GridSearchCV(BaseEstimator):
     # For a search that was pickled before it had these.
     refit: str | bool = True
     return_train_score = False
+    by: Any = None
 
     def __init__(
         self,
@@ -59,6 +61,7 @@ class GridSearchCV(BaseEstimator):
         n_jobs: int | None = None,
         *,
         groups: Any = None,
+        by: Any = None,
         refit: str | bool = True,
         return_train_score: bool = False,
     ) -> None:
@@ -68,6 +71,7 @@ class GridSearchCV(BaseEstimator):
         self.scoring = scoring
         self.n_jobs = n_jobs
         self.groups = groups
+        self.by = by
         self.refit = refit
         self.return_train_score = return_train_score
 
@@ -80,7 +84,7 @@ class GridSearchCV(BaseEstimator):
         if not settings:
             raise ValueError("param_grid has no settings. Give a dict of lists of values.")
         estimator = with_roles(as_estimator(self.estimator), self._roles)
-        how = self.cv, self.scoring, self.n_jobs, self.groups, self.return_train_score
+        how = self.cv, self.scoring, self.n_jobs, self.groups, self.by, self.return_train_score
         trials = evaluate(estimator, ds, sample_weight, settings, *how)
         results = _tabulated(settings, trials)
         best = int(results[f"rank_{decisive}"].argmin())

@@ -39,6 +39,7 @@ def cross_validate(
     scoring: Any = None,
     n_jobs: int | None = None,
     groups: Any = None,
+    by: Any = None,
     target: Key | None = None,
     sample_weight: Any = None,
     return_train_score: bool = False,
@@ -53,6 +54,7 @@ def cross_validate(
     :param n_jobs: how many fits joblib runs at once.
     :param groups: a column, which remains a feature, or one value for each row. A group stays on
         one side of each fold.
+    :param by: likewise, such as a time. The folds then walk forward, as in :func:`folds`.
     :param target: its column, by name or position. By default it is the last.
     :param sample_weight: a column, which is then no feature, or one number for each row. It weighs
         both the fits and the scores.
@@ -64,7 +66,7 @@ def cross_validate(
     """
     estimator, data, weights = prepared(as_estimator(estimator), datasets, target, sample_weight)
     results = evaluate(
-        estimator, data, weights, [{}], cv, scoring, n_jobs, groups, return_train_score
+        estimator, data, weights, [{}], cv, scoring, n_jobs, groups, by, return_train_score
     )
     return {name: values[0] for name, values in results.items()}
 
@@ -82,6 +84,7 @@ def evaluate(
     scoring: Any,
     n_jobs: int | None,
     groups: Any,
+    by: Any,
     scores_train: bool,
 ) -> dict[str, NDArray[Any]]:
     """Scores and times, each with a row for every setting and a column for every fold."""
@@ -102,12 +105,13 @@ def evaluate(
                 view = part_of(part, data, held_out=part is test)
             yield view, None if weights is None else weights[rows_of(part, data)]
 
-    keys = [as_key(groups)] if is_column(groups) else []
+    keys = [as_key(each) for each in (groups, by) if is_column(each)]
     if estimator._roles.names:
         keys = list(map(estimator._roles.moved, keys))
     else:
         head(data).schema.check_unambiguous(*keys)
-    pairs = folds_for(estimator, stand_in(data, *keys, -1), cv, 0 if keys else groups)
+    groups, by = 0 if is_column(groups) else groups, len(keys) - 1 if is_column(by) else by
+    pairs = folds_for(estimator, stand_in(data, *keys, -1), cv, groups, by)
     jobs = (
         delayed(_try)(
             estimator, lot, k, *parts(*pair, kernel if cuts else None), scoring, scores_train

@@ -78,7 +78,7 @@ class Interleaved(Several):
                     filled + got,
                 )
                 nodes += [node] if node else []
-                end = max(end, slots[0]) if was_new and len(slots) else end
+                end = max(end, int(slots[0])) if was_new and len(slots) else end
         if self.weights is not None and self.length is None:
             if all(tap.lap for tap, weight in zip(taps, self.weights, strict=True) if weight):
                 rows = rows[:end]

@@ -47,9 +47,10 @@ class Reuse:
             raise self._refusal(self.cause)
 
     def _refusal(self, cause: str) -> ValueError:
+        how = ", with by= or shuffle=False," * (cause == "windows")
         error = LeakError(
             f"a random {self.operation} after {cause} would put the same data on both sides. "
-            f"Split first{', with shuffle=False,' * (cause == 'windows')} and apply {cause} to "
+            f"Split first{how} and apply {cause} to "
             "each part, or pass groups=."
         )
         error.cause = cause
@@ -92,7 +93,7 @@ class Reuse:
         for (low, high), ours in product(self.spans if len(others) else (), self.spans):
             kept = self._outside(kept, ours, (at(low, others), at(high, others)))
         if len(kept) < len(rows) and not (self.has_groups or by_time):
-            if not all(_is_sorted(low) for low, _ in self._bounds()):
+            if not all(_is_sorted(self._as_given(low)) for low, _ in self._bounds()):
                 raise self._refusal(self.cause)  # They were shuffled, so the cut is a random one.
         if len(rows) and not len(kept):
             raise ValueError(
@@ -100,6 +101,14 @@ class Reuse:
                 "another. Make that part larger, or the windows shorter."
             )
         return kept
+
+    def _as_given(self, lows: Selection) -> Selection:
+        """Where windows begin in their source, if they are over rows that were regrouped."""
+        for run, rows in self.numbering.aliases.items() if self.cause == "windows" else ():
+            if not isinstance(lows, range) and run.start <= (own := as_index(lows)).min():
+                if own.max() < run.stop and not _is_sorted(lows):
+                    return lookup(rows, own - run.start)
+        return lows
 
     def _outside(self, rows: Selection, ours: Span, theirs: Span) -> Selection:
         low, high = at(ours[0], rows), at(ours[1], rows)
@@ -152,7 +161,7 @@ def _partners(ours: Span, theirs: Span, numbering: Numbering) -> Index:
     for run, rows in numbering.aliases.items():
         holders[run.start : run.stop] = holders[as_index(rows)]
     held = np.flatnonzero(holders >= 0)
-    return np.append(holders[held], -1)[_first_met(ours, (held, held))]
+    return np.append(holders[held], -1)[_first_met(ours, (held, held))]  # type: ignore[no-any-return]
 
 
 def _holders(windows: Span, numbering: Numbering) -> Index:
@@ -200,7 +209,7 @@ def hashed_origins(found: Traced) -> NDArray[np.uint64]:
     table = np.sort([as_index(column) for column in found.columns], axis=0)
     hashes = mixed(table.astype(np.uint64))
     hashes[1:][table[1:] == table[:-1]] = 0
-    return hashes.sum(axis=0)  # type: ignore[no-any-return]
+    return hashes.sum(axis=0, dtype=np.uint64)
 
 
 def merged(groups: Index | None, copies: Index | None) -> Index | None:

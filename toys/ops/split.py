@@ -21,7 +21,7 @@ from toys.ops.codes import CHUNK_ROWS, Codes, dtype_for, first_rows, per_row, ta
 from toys.ops.leaks import Reuse, merged
 from toys.ops.mix import apportion
 from toys.ops.subset import by_windows, taken
-from toys.ops.timeline import cut_by
+from toys.ops.timeline import Timeline
 from toys.sources import adapt
 
 MOST_LARGE_GROUPS = 1000
@@ -68,7 +68,10 @@ def split(
     rng = generator_for("split", as_seed(seed)) if shuffle else None
     chosen: list[Any]
     if by is not None:
-        chosen = [*cut_by(source, by, counts, reuse, stratify, groups)]
+        timeline = Timeline(source, by, stratify)
+        chosen = [*timeline.cut(counts, reuse.copies, groups)]
+        for earlier, later in combinations(range(len(chosen)), 2):
+            chosen[later] = timeline.after(chosen[later], chosen[earlier])
     elif source.length and (stratify is not None or groups is not None or reuse.copies is not None):
         classes = None if stratify is None else narrowed(per_row(source, stratify, "stratify"))
         together = merged(
@@ -121,7 +124,7 @@ def _deal_rows(classes: Any, counts: Index, rng: np.random.Generator | None) -> 
     by_class = classes.argsort(kind="stable")
     parts = np.empty_like(turns)
     parts[by_class] = turns if rng else turns[np.lexsort((turns, classes[by_class]))]
-    return parts
+    return parts  # type: ignore[no-any-return]
 
 
 def _deal_groups(

@@ -12,45 +12,75 @@ from toys.core.selections import Index, narrowed, numbered, offsets_of
 from toys.node import Node
 from toys.node.scan import all_cells
 from toys.ops.codes import per_row, values_for
-from toys.ops.leaks import Reuse, merged
+from toys.ops.leaks import merged
+from toys.ops.windows import edges_of
 
 
-def cut_by(
-    source: Node, by: Any, counts: Index, reuse: Reuse, stratify: Any, groups: Any
-) -> list[Index]:
-    """Parts of about these sizes, from the earliest rows on. Equal times stay in one part.
+class Timeline:
+    """When each row begins and ends, in ranks. Only for a window are those two times."""
 
-    Copies, and the rows of a group, count as the latest of them, so that no future row is trained
-    on.
-    """
-    if stratify is not None:
-        raise ValueError("by= alone decides which part a row is in. Drop stratify=.")
-    check_listable(source.length, "a cut by time")
-    together = merged(None if groups is None else per_row(source, groups, "groups"), reuse.copies)
-    times = ranks = _ranks(all_cells(values_for(source, by, "by"), "by"))
-    if together is not None:
-        latest = np.zeros(together.max(initial=0) + 1, np.intp)
-        np.maximum.at(latest, together, times)
-        ranks = numbered(latest[together])
-    ends, wanted = offsets_of(np.bincount(ranks)), offsets_of(np.sign(counts))
-    if len(ends) <= wanted[-1]:
-        raise ValueError(
-            f"cannot cut {len(ends) - 1} different value(s) of by= into {wanted[-1]} parts. "
-            "Ask for fewer parts."
+    def __init__(self, source: Node, by: Any, stratify: Any) -> None:
+        if stratify is not None:
+            raise ValueError("by= alone decides which part a row is in. Drop stratify=.")
+        check_listable(source.length, "a cut by time")
+        edges = [_by_row(all_cells(each, "by")) for each in edges_of(values_for(source, by, "by"))]
+        is_point = len(edges) == edges[0].shape[1] == 1
+        times = edges[0].T if is_point else np.stack([edges[0][:, 0], edges[-1][:, -1]])
+        ranks = _ranks(times.reshape(-1), source.length).reshape(times.shape)
+        self.source, self.begins, self.ends = source, ranks[0], ranks[-1]
+        for row in np.flatnonzero(self.begins > self.ends)[:1]:
+            raise ValueError(
+                f"window {row} ends before it begins, so its series is not in the order of time. "
+                "Put the rows in that order with toys.sort, and then make the windows."
+            )
+
+    def cut(self, counts: Index, copies: Index | None, groups: Any) -> list[Index]:
+        """Parts of about these sizes, from the earliest rows on. Equal times stay in one part.
+
+        Copies, and the rows of a group, count as the latest of them: no future row is trained on.
+        """
+        together = merged(
+            None if groups is None else per_row(self.source, groups, "groups"), copies
         )
-    cuts = (ends[:-1] + np.diff(ends) / 2).searchsorted(offsets_of(counts))
-    # Each part that is wanted keeps at least one value.
-    cuts = np.maximum.accumulate(cuts - wanted).clip(0, len(ends) - 1 - wanted[-1]) + wanted
-    order = narrowed(times).argsort(kind="stable")
-    if together is None:
-        return [order[a:b] for a, b in pairwise(ends[cuts])]
-    return [order[(a <= ranks[order]) & (ranks[order] < b)] for a, b in pairwise(cuts)]
+        ranks = self.ends
+        if together is not None:
+            latest = np.zeros(together.max(initial=0) + 1, np.intp)
+            np.maximum.at(latest, together, ranks)
+            ranks = latest[together]
+        ranks = numbered(ranks)
+        ends, wanted = offsets_of(np.bincount(ranks)), offsets_of(np.sign(counts))
+        if len(ends) <= wanted[-1]:
+            raise ValueError(
+                f"cannot cut {len(ends) - 1} different value(s) of by= into {wanted[-1]} parts. "
+                "Ask for fewer parts."
+            )
+        cuts = (ends[:-1] + np.diff(ends) / 2).searchsorted(offsets_of(counts))
+        # Each part that is wanted keeps at least one value.
+        cuts = np.maximum.accumulate(cuts - wanted).clip(0, len(ends) - 1 - wanted[-1]) + wanted
+        order = narrowed(self.ends).argsort(kind="stable")
+        if together is None:
+            return [order[a:b] for a, b in pairwise(ends[cuts])]
+        return [order[(a <= ranks[order]) & (ranks[order] < b)] for a, b in pairwise(cuts)]
+
+    def after(self, rows: Index, earlier: Index) -> Index:
+        """Without the windows that straddle the cut, in whichever series."""
+        cut = self.ends[earlier].max(initial=-1)
+        kept = rows[(self.begins[rows] > cut) | (self.ends[rows] <= cut)]
+        if len(rows) and not len(kept):
+            raise ValueError(
+                f"all {len(rows)} windows of one part begin before those of an earlier part end. "
+                "Make that part larger, or the windows shorter."
+            )
+        return kept  # type: ignore[no-any-return]
 
 
-def _ranks(times: NDArray[Any]) -> Index:
-    times = times[:, -1] if times.ndim == 2 else times  # A window's time is that of its last row.
-    if times.dtype == object and len(times) and np.ndim(times[0]) == 1:
-        times = np.array([window[-1] for window in times])
+def _by_row(times: NDArray[Any]) -> NDArray[Any]:
+    if times.dtype == object and times.ndim == 1 and len(times) and np.ndim(times[0]) == 1:
+        return np.stack(list(times))
+    return times if times.ndim == 2 else times[:, None]
+
+
+def _ranks(times: NDArray[Any], rows: int) -> Index:
     if times.dtype.kind in "OSU" and any(isinstance(time, str | bytes) for time in times):
         try:
             with warnings.catch_warnings(action="ignore"):  # It converts zones, but warns.
@@ -62,5 +92,5 @@ def _ranks(times: NDArray[Any]) -> Index:
             ) from None
     gaps = [t is None or t != t for t in times] if times.dtype == object else times != times
     for row in np.flatnonzero(gaps)[:1]:
-        raise ValueError(f"by= is missing in row {row}. Drop such rows with toys.filter.")
+        raise ValueError(f"by= is missing in row {row % rows}. Drop such rows with toys.filter.")
     return numbered(times)

@@ -1,6 +1,7 @@
 """``windows``: runs of consecutive rows."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -22,7 +23,7 @@ from toys.core.selections import Index, as_index, narrowed, runs
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read
 from toys.node.base import cached_if_found
 from toys.ops.codes import Codes, per_row
-from toys.ops.subset import take
+from toys.ops.subset import Subset, take
 from toys.sources import adapt
 from toys.sources.memmap import whole_map
 
@@ -77,7 +78,12 @@ def _series(codes: Codes, span: int, step: int) -> tuple[Index | None, Index]:
         order, ends = narrowed(codes).argsort(kind="stable"), np.bincount(codes).cumsum()
     firsts = np.append(0, ends[:-1])
     counts = ((ends - firsts - span) // step + 1).clip(0)
-    return order, runs(firsts, counts, step)
+    starts = runs(firsts, counts, step)
+    if order is not None:  # Windows keep the order of their first rows, which is that of time.
+        by_row = np.full(len(order), -1)
+        by_row[order.take(starts)] = starts
+        starts = by_row[by_row >= 0]
+    return order, starts
 
 
 def _windows(source: Node, order: Index | None, size: int, span: int, step: int) -> Node:
@@ -96,14 +102,33 @@ def _in_order(cells: Node, order: Index | None) -> Node:
     """Numbers in memory are copied into that order, where a window is read many times faster."""
     if order is None:
         return cells
-    node, blocks = (
-        take(cells, order),
-        [each.in_memory() for each in cells.walk() if not each.children],
-    )
+    blocks = [each.in_memory() for each in cells.walk() if not each.children]
     is_numbers = all(type(block) is Dense and whole_map(block.data) is None for block in blocks)
-    if cells.runs_code or cells.schema.shape is None or not is_numbers:
-        return node
-    return InMemory(read(node)).replace(schema=node.schema).rooted(node.origin())
+    is_small = is_numbers and cells.schema.shape is not None and not cells.runs_code
+    return Copied(cells, order, False, False) if is_small else take(cells, order)
+
+
+class Copied(Subset):
+    """Rows that are put into one array once they are asked for as one."""
+
+    @cached_property
+    def _block(self) -> Block:
+        return read(self)
+
+    def in_memory(self) -> Block:
+        return self._block
+
+
+def edges_of(cells: Node) -> list[Node]:
+    """Of a column of windows, the first cell of each and the last, futures included."""
+
+    def edge(is_last: bool, leaf: Node) -> Node:
+        if not isinstance(leaf, Windows) or leaf.past:
+            return leaf
+        return Windows(leaf.source, leaf.span, leaf.step, range(leaf.span)[-is_last:][:1])
+
+    has_windows = any(isinstance(node, Windows) for node in cells.walk())
+    return [cells.beneath(partial(edge, end)) for end in (False, True)] if has_windows else [cells]
 
 
 def _with_future(schema: Schema, has_future: bool) -> Schema:

@@ -174,7 +174,7 @@ class Handle:
 
     def read(self, index: Index) -> NDArray[Any]:
         if self.whole is not None:
-            return self.whole.take(index, 0)
+            return self.whole.take(index, 0)  # type: ignore[no-any-return]
         if not len(index):
             return np.empty((0, *self.shape[1:]), self.dtype)
         dataset = self.open()

@@ -175,8 +175,8 @@ class Stretches(Chunks):
 
     def load(self, k: int, column: Any) -> Node:
         spans = self.spans[column, self.bounds[k] : self.bounds[k + 1]] - self.starts[k]
-        return Stretch(self.files[self.owners[k]].cached(*self._bytes(k)), spans)
+        return Stretch(self.files[self.owners.item(k)].cached(*self._bytes(k)), spans)
 
     def fetch(self, k: int, column: Any) -> None:
-        if (file := self.files[self.owners[k]]).is_remote:
+        if (file := self.files[self.owners.item(k)]).is_remote:
             file.fetch(*self._bytes(k))

@@ -80,7 +80,7 @@ def _bytes(data: Any, kind: type, rank: int, rows: Index) -> Any:
         return array.take(rows, 0)
     # CIFAR's and SVHN's arrays are transposed, and are copied many times faster as they lie.
     axes = [0, *sorted(range(1, rank), key=lambda axis: -array.strides[axis])]
-    return taker(array.transpose(axes))(rows, 0).transpose(np.argsort(axes))
+    return taker(array.transpose(axes))(rows, 0).transpose(np.argsort(axes).tolist())
 
 
 def _integers(targets: Any, rows: Index) -> Block:

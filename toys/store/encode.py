@@ -245,8 +245,8 @@ def _sequences(values: Sequence[Any], kind: type) -> Piece:
 def _text(values: Sequence[Any], name: str) -> Piece:
     codec = CODECS[name]
     text = Text.packed(list(map(codec.write, values)), binary=codec.binary)
-    arrays = {"values": np.frombuffer(text.buffer, np.uint8), "sizes": np.diff(text.offsets)}
-    return Piece({"type": "text", "codec": name}, len(values), arrays)
+    letters, head = np.frombuffer(text.buffer, np.uint8), {"type": "text", "codec": name}
+    return Piece(head, len(values), {"values": letters, "sizes": np.diff(text.offsets)})
 
 
 def _objects(values: Sequence[Any], *, irregular: bool = False) -> Piece:

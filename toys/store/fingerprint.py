@@ -1,20 +1,12 @@
 """Digests of all that some rows depend on. In the next run, they only differ if that does."""
 
 import copyreg
-import dis
 import marshal
 import os
-import re
-import sys
-import sysconfig
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache, cached_property
-from importlib.util import find_spec
+from collections.abc import Iterable
 from itertools import chain
 from mmap import mmap
 from pickle import PickleBuffer
-from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,25 +16,30 @@ from xxhash import xxh3_128
 from toys.blocks.export import tensor_to_numpy
 from toys.core.generators import KINDS
 from toys.core.origins import place_in
-from toys.core.portable import ByValue
 from toys.disks.files import File
 from toys.disks.remote import Options
 from toys.node import Node, read
 from toys.ops.flow import Flow
 from toys.sources.memmap import whole_map
+from toys.store import stamps
+from toys.store.uses import parts_of_code, variables_of
 
 Fingerprint = list[list[str]]
 """For each source and operation, what to say if it changes, and its digest."""
 
 _NUMBERS = frozenset({int, float, bool, complex, type(None)})
 _OF_ONE_RUN = {"root", "identity", "hints", "lineage", "rows_name", "roots", "_first_schema"}
-_OF_ANY_CLASS = {"__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__"}
-_FILE_ENDING = re.compile(r"\.\w+\Z").search
 
 
 def fingerprint_of(plan: Node | Flow) -> Fingerprint:
     digests = Digests([plan])
-    return [[_cause(each), digests.of(_state(each))] for each in digests.plans]
+    marks = []
+    for each in digests.plans:
+        marks.append([_cause(each), digests.of(_state(each))])
+        function = vars(each).get("function")
+        for name, value in variables_of(getattr(function, "fn", None)).items():
+            marks.append([f"{name}, which a function uses, has changed", digests.of(value)])
+    return marks
 
 
 def digest_of(value: Any) -> str:
@@ -63,7 +60,7 @@ def _state(plan: Node | Flow) -> Any:
         return type(plan), state
     state = {name: value for name, value in plan.__getstate__().items() if name in state}
     is_listed = plan.length and not hasattr(plan, "reopen") and plan.in_memory() is not None
-    is_paths = is_listed and isinstance(first := plan.row(0), str) and _stamp(first)
+    is_paths = is_listed and isinstance(first := plan.row(0), str) and stamps.of_file(first)
     return type(plan), state, list(read(plan)) if is_paths else None
 
 
@@ -79,8 +76,7 @@ class Digests:
         if kind in _NUMBERS:
             return repr(value)
         if kind is str:
-            stamp = _stamp(value) if _FILE_ENDING(value[-12:]) or value[:1] == os.sep else None
-            return xxh3_128(value.encode("utf-8", "surrogatepass")).hexdigest() + str(stamp)
+            return xxh3_128(ascii((value, stamps.of_text(value))).encode()).hexdigest()
         if id(value) in self.known:
             return self.known[id(value)][0]
         if isinstance(value, Node | Flow):
@@ -95,14 +91,6 @@ class Digests:
         return digest
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
-    """What changes with a file's content, if this names one."""
-    if not os.path.isfile(path):
-        return None
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
-
-
 def _parts(value: Any) -> Iterable[Any]:
     """What a value consists of."""
     kind = type(value)
@@ -111,7 +99,8 @@ def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, set | frozenset):
         return value
     if kind is dict:
-        return list(value), list(value.values())
+        are_names = all(type(key) is str and key.isidentifier() for key in value)
+        return repr(list(value)) if are_names else list(value), list(value.values())
     if kind in (bytes, bytearray, mmap, PickleBuffer):
         return [xxh3_128(value).hexdigest()]
     if kind in (np.ndarray, np.memmap):
@@ -125,7 +114,9 @@ def _parts(value: Any) -> Iterable[Any]:
     # Credentials decide no row. What draws from a generator is refused, or has it seeded.
     if isinstance(value, (Options, *KINDS)):
         return []
-    return _of_code(value) or _of_object(value)
+    if hasattr(kind, "backend_tokenizer"):
+        return _of_tokenizer(value)
+    return parts_of_code(value) or _of_object(value)
 
 
 def _is_bulk(values: Any) -> bool:
@@ -135,11 +126,11 @@ def _is_bulk(values: Any) -> bool:
     if set(map(type, values)) <= {tuple, list}:
         values = list(chain.from_iterable(values))
     is_plain = set(map(type, values)) <= {str, *_NUMBERS}
-    return is_plain and not any(_stamp(each) for each in values[:16] if type(each) is str)
+    return is_plain and not any(stamps.of_file(each) for each in values[:16] if type(each) is str)
 
 
 def _of_array(array: Any) -> Iterable[Any]:
-    if (whole := whole_map(array)) is not None and _stamp(whole.filename):
+    if (whole := whole_map(array)) is not None and stamps.of_file(whole.filename):
         return os.path.abspath(whole.filename), whole.offset, place_in(whole, np.asarray(array))
     if array.dtype.hasobject:
         return array.shape, array.tolist()
@@ -150,73 +141,13 @@ def _of_array(array: Any) -> Iterable[Any]:
     return str(array.dtype), array.shape, hasher.hexdigest()
 
 
-def _of_code(value: Any) -> Iterable[Any] | None:
-    """The user's code counts by its instructions, and a library's by its name and version."""
-    if isinstance(value, ModuleType):
-        return value.__name__, _version(value.__name__)
-    if isinstance(value, type):
-        if version := _version(value.__module__):
-            return value.__module__, value.__qualname__, version
-        return value.__bases__, {k: v for k, v in vars(value).items() if k not in _OF_ANY_CLASS}
-    if isinstance(value, FunctionType):
-        given = _captured(value), value.__defaults__, value.__kwdefaults__, vars(value)
-        if version := _version(value.__globals__.get("__name__")):
-            return value.__module__, value.__qualname__, version, given
-        return value.__code__, given, list(_named_by(value))
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names, value.co_varnames
-    if isinstance(value, MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, ByValue):
-        return [value.function]
-    if isinstance(value, property | cached_property):
-        return [value.fget if isinstance(value, property) else value.func]
-    if isinstance(value, staticmethod | classmethod) or "cache_info" in dir(type(value)):
-        return [value.__wrapped__]
-    return None
-
-
-def _captured(function: FunctionType) -> list[Any]:
-    values = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # The variable has no value yet.
-            values.append(cell.cell_contents)
-    return values
-
-
-def _named_by(function: FunctionType) -> Iterator[Any]:
-    """The globals that a function reads, also through the user's own modules."""
-    steps = list(_instructions(function.__code__))
-    names = {step.argval: None for step in steps if step.opcode in dis.hasname}
-    read = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    found = [function.__globals__.get(name) for name in read] + _captured(function)
-    for value in found:
-        yield value
-        if isinstance(value, ModuleType) and not _version(value.__name__):
-            inside = [vars(value)[name] for name in names if name in vars(value)]
-            found += [each for each in inside if not any(each is other for other in found)]
-    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
-        with suppress(ImportError, ValueError):
-            yield getattr(find_spec(name), "origin", None)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        yield from _instructions(constant) if isinstance(constant, CodeType) else ()
-
-
-@cache
-def _version(module: Any) -> str | None:
-    """That of the installed library which has this module, or None for the user's own code."""
-    name = str(module).partition(".")[0]
-    if name in sys.stdlib_module_names:
-        return sysconfig.get_python_version()
-    package = sys.modules.get(name)
-    file = getattr(package, "__file__", None) or ""
-    if name != "toys" and "site-packages" not in file and "dist-packages" not in file:
-        return None
-    return str(getattr(package, "__version__", None) or _stamp(file))
+def _of_tokenizer(tokenizer: Any) -> Iterable[Any]:
+    """One of transformers' keeps the truncation and padding of its last call, and its warnings."""
+    backend = tokenizer.backend_tokenizer
+    own = {k: v for k, v in vars(tokenizer).items() if v is not backend}
+    own.pop("deprecation_warnings", None)
+    text = backend.to_str()
+    return type(tokenizer), own, text[text.index('"added_tokens"') :].encode()
 
 
 def _of_object(value: Any) -> Iterable[Any]:

@@ -66,12 +66,10 @@ def _checked(
     store: Path, manifest: Any, marks: Fingerprint, source: Node | Flow, evaluation: Evaluation
 ) -> Node | str:
     """The stored rows, or else why they cannot be used."""
-    if len(manifest["cache"]) != len(marks):
-        return "the operations have changed"
-    # From the sources up, since what changes there may change the operations too.
-    for (cause, mark), (_, old) in zip(marks[::-1], manifest["cache"][::-1], strict=True):
-        if mark != old:
-            return cause
+    if marks != manifest["cache"]:
+        # From the sources up, since what changes there may change the operations too.
+        causes = (cause for cause, mark in marks[::-1] if [cause, mark] not in manifest["cache"])
+        return next(causes, "the operations have changed")
     try:
         stored = load(store)
     except (ValueError, FileNotFoundError):

@@ -203,7 +203,7 @@ def _from_pools(draw: st.DrawFn, specs: Sequence[Spec], length: int) -> list[Cel
         sides = (None,) * rng.integers(MOST_DIMS + 1) if spec.shape is None else spec.shape
         shape = [rng.integers(LONGEST + 1) if side is None else side for side in sides]
         pool = pools[spec._replace(shape=None)]
-        return pool[rng.integers(len(pool), size=prod(shape))].reshape(shape)
+        return pool[rng.integers(len(pool), size=prod(shape))].reshape(shape)  # type: ignore[no-any-return]
 
     return [[cell(spec) for _ in range(length)] for spec in specs]
 

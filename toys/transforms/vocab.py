@@ -166,7 +166,7 @@ class Vocab(Transform):
         if not types <= ({list} if self._has_words else {list, str}):
             return None
         lengths = np.fromiter(map(len, cells), np.intp, len(cells))
-        ids = self._lookup(chain.from_iterable(cells), lengths.sum())
+        ids = self._lookup(chain.from_iterable(cells), int(lengths.sum()))
         if self._is_of_characters and list in types and (ids < self._reserved).any():
             return None  # The unknown ones may be words.
         return Ragged.packed(ids, lengths[:, None])
