@@ -23,6 +23,7 @@ SUITES = {
     "text": "Text and series",
     "streams": "Streams",
     "storage": "Cache and stores",
+    "large": "Parquet, tar and buckets",
     "estimators": "Estimators",
     "strategies": "Testing",
     "sweep": "Other sizes and interfaces",
