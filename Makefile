@@ -7,7 +7,7 @@ demo: .venv/has-base
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
 
 test-long: .venv/has-dev
 	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -m hypothesis

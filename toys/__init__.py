@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from toys import collate, legacy, samplers
 from toys.api import (
+    assign,
     augment,
-    batches,
     cache,
     columns,
     concat,
+    drop,
     files,
     filter,
     flat_map,
@@ -22,9 +23,11 @@ from toys.api import (
     mix,
     pack,
     parquet,
+    rename,
     repeat,
     select,
     shuffle,
+    sort,
     split,
     stream,
     subset,
@@ -33,8 +36,9 @@ from toys.api import (
     zip,
 )
 from toys.core.protocol import Dataset
+from toys.loader.batches import batches
 from toys.loader.profiling import profile
-from toys.ops.inspect import arrays, lengths, names
+from toys.ops.inspect import arrays, lengths, names, to_frame
 from toys.ops.shape import shape
 from toys.store.save import save
 
@@ -55,12 +59,14 @@ __version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "arrays",
+    "assign",
     "augment",
     "batches",
     "cache",
     "collate",
     "columns",
     "concat",
+    "drop",
     "files",
     "filter",
     "flat_map",
@@ -76,16 +82,19 @@ __all__ = [
     "pack",
     "parquet",
     "profile",
+    "rename",
     "repeat",
     "samplers",
     "save",
     "select",
     "shape",
     "shuffle",
+    "sort",
     "split",
     "stream",
     "subset",
     "tar",
+    "to_frame",
     "windows",
     "zip",
 ]
@@ -99,12 +108,16 @@ _LAZY_NAMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _imported(name: str) -> Any:
     if name in _LAZY_MODULES:
         return importlib.import_module(f"toys.{name}")
     if name in _LAZY_NAMES:
         return getattr(importlib.import_module(_LAZY_NAMES[name]), name)
     raise AttributeError(f"module 'toys' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # Or an editor would accept any name at all.
+    __getattr__ = _imported
 
 
 def __dir__() -> list[str]:

@@ -11,10 +11,13 @@ from toys.core.cursor import Cursor
 from toys.core.hints import Hints
 from toys.loader.streaming import Rows, in_worker
 from toys.ops.flow import Flow
+from toys.ops.select import column
 from toys.ops.slicing import sliced
+from toys.sources.fronts import in_front
+from toys.verbs import Verbs
 
 
-class Stream(IterableDataset[Any]):
+class Stream(Verbs, IterableDataset[Any], plan=Flow):
     """Rows that can only be iterated. Made by :func:`toys.stream`."""
 
     epoch = 0
@@ -45,8 +48,9 @@ class Stream(IterableDataset[Any]):
         worker = get_worker_info()
         self.epoch = epoch + bool(worker and isinstance(worker.dataset, IterableDataset))
 
-    def __getitem__(self, rows: slice) -> "Stream":
-        return Stream(sliced(self._flow, rows))
+    def __getitem__(self, index: slice | str) -> "Stream":
+        plan = column(self, index) if isinstance(index, str) else sliced(self._flow, index)
+        return in_front(plan)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return self._flow.label

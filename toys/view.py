@@ -1,36 +1,45 @@
 """The dataset that every operation returns."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
 import torch.utils.data
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
 
-from toys.core.errors import note_row
+from toys.core.errors import abridged, note_row
 from toys.core.hints import Hints, hints_of
+from toys.core.limits import check_listable
 from toys.core.portable import portable
 from toys.core.selections import as_selection, out_of_range
 from toys.node import Node
-from toys.node.scan import each_row
+from toys.node.scan import all_cells, each_row
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
+from toys.ops.select import column, select
 from toys.ops.subset import taken
 from toys.sources import adapt
 from toys.sources.libraries import keeps_reads
+from toys.verbs import Verbs
 
 
-class View(torch.utils.data.Dataset[Any]):
+class View(Verbs, torch.utils.data.Dataset[Any], plan=Node):
     """A lazy, immutable dataset that behaves like the list of its rows.
 
     An integer gives a row. A slice, a mask or a sequence of integers gives another view, as
-    :func:`toys.subset` does. ``a + b`` is :func:`toys.concat`.
+    :func:`toys.subset` does. A name gives that :class:`Column`, and a list of names selects them.
+    ``a + b`` is :func:`toys.concat`, and each function that takes one dataset first is a method
+    too.
 
     >>> ds = toys.columns(x=[1, 2, 3], y=["a", "b", "c"])
     >>> ds[-1]
     {'x': 3, 'y': 'c'}
     >>> ds[1:]
-    subset: 2 rows
+    subset: 2 rows of 'x', 'y'
     `- columns('x', 'y'): 3 rows
        |- list: 3 rows
        `- list: 3 rows
@@ -42,9 +51,13 @@ class View(torch.utils.data.Dataset[Any]):
     def __init__(self, node: Node) -> None:
         self._node = node
 
+    @cached_property
+    def _has_row_names(self) -> bool:
+        return self._node.schema.hides_names
+
     def __toys_node__(self) -> Node | None:
         """The plan to gather from, unless a subclass reads its rows in another way."""
-        if type(self) is View:
+        if type(self) in (View, Column):
             return self._node
         return self._node.replace(hints=hints_of(self)) if keeps_reads(type(self), View) else None
 
@@ -68,20 +81,32 @@ class View(torch.utils.data.Dataset[Any]):
     def __len__(self) -> int:
         return self._node.length
 
+    @overload
+    def __getitem__(self, index: str) -> "Column": ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[Any] | NDArray[Any]) -> "View": ...
+    @overload
+    def __getitem__(self, index: Any) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
         node = self._node
         if type(index) is not int:
+            if isinstance(index, str):
+                return Column(column(node, index))
+            if type(index) is list and index and isinstance(index[0], str):
+                return View(select(node, *index))
             if not hasattr(index, "__index__") or getattr(index, "ndim", False):
-                return View(taken(node, as_selection(_row_part(index), node.length)))
+                kind = Column if isinstance(self, Column) else View
+                return kind(taken(node, as_selection(_row_part(index), node.length)))
             index = operator.index(index)
         i = index if index >= 0 else index + node.length
         if not 0 <= i < node.length:
             raise out_of_range(index, node.length)
         try:
-            return node.row(i)
+            row = node.row(i)
         except Exception as error:
             note_row(error, i)
             raise
+        return node.schema.pack_named(row) if self._has_row_names else row
 
     def __add__(self, other: Any) -> "View":  # type: ignore[override]
         return View(concatenate(lined_up([adapt(self), adapt(other)])))
@@ -91,25 +116,43 @@ class View(torch.utils.data.Dataset[Any]):
 
     # Python's own fallbacks would take an IndexError from the user's code for the end.
     def __iter__(self) -> Iterator[Any]:
-        if type(self) is View:
-            return each_row(self._node)
+        if type(self) in (View, Column):
+            return iter(self._node.schema.showing_names(each_row(self._node)))
         return (self[i] for i in range(len(self)))
 
     def __reversed__(self) -> Iterator[Any]:
         return (self[i] for i in reversed(range(len(self))))
 
     def __repr__(self) -> str:
-        return "\n".join(self._node.lineage.lines())
+        (first, *others), schema = self._node.lineage.lines(), self._node.schema
+        names = abridged(schema.names, 12)[1:-1] if schema.named else ""
+        return "\n".join([first if names in first else f"{first} of {names}", *others])
+
+
+class Column(NDArrayOperatorsMixin, View):
+    """The cells of one column. To NumPy, and in arithmetic and comparisons, it is an array of them.
+
+    >>> ds = toys.columns(x=[1, 2, 3], y=["a", "b", "a"])
+    >>> np.asarray(ds["x"]), list(ds[ds["y"] == "a"]["x"])
+    (array([1, 2, 3]), [1, 3])
+    """
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        check_listable(len(self), "an array of a column")
+        return np.asarray(all_cells(self._node, "column"), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        options.pop("out", None)  # A view cannot be changed, so += makes a new array.
+        arrays = [np.asarray(each) if isinstance(each, Column) else each for each in inputs]
+        return getattr(ufunc, method)(*arrays, **options)
 
 
 def _row_part(index: Any) -> Any:
-    if not isinstance(index, tuple | str):
+    if not isinstance(index, tuple):
         return index
     if len(index) == 2 and index[1] is Ellipsis:  # How scikit-learn asks for rows.
         return index[0]
     raise TypeError(
         "a view takes one index, for rows. Pass several rows as a list, "
         "and choose columns with toys.select."
-        + " A dict with string keys is a set of columns, not of rows."
-        * isinstance(index, str)
     )

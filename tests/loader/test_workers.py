@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +93,7 @@ class Particular(Exception):
     "how", [{"num_workers": 1}, {"threads": 2}, {"num_workers": 1, "threads": 2}]
 )
 def test_an_error_arrives_with_its_type_and_row(how):
-    epoch = iter(toys.batches(Failing(range(4), 2, lambda why: Particular(7, why)), **how))
+    epoch = iter(toys.batches(Failing(range(4), 2, partial(Particular, 7)), **how))
     assert [next(epoch).item(), next(epoch).item()] == [0, 1]
     with pytest.raises(Particular, match=r"^7: from") as caught:
         next(epoch)
@@ -100,11 +101,15 @@ def test_an_error_arrives_with_its_type_and_row(how):
     assert plain(list(epoch)) == [[3]]
 
 
+def holding_a_lock(_):
+    return KeyError(threading.Lock())
+
+
 def test_what_cannot_be_pickled_raises():
     with pytest.raises(TypeError, match="pickle"):
         list(toys.batches([1], num_workers=1, collate_fn=lambda rows: threading.Lock()))
     with pytest.raises(KeyError):
-        list(toys.batches(Failing([1], 0, lambda _: KeyError(threading.Lock())), num_workers=1))
+        list(toys.batches(Failing([1], 0, holding_a_lock), num_workers=1))
 
 
 def test_a_killed_worker_raises():

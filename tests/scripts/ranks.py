@@ -1,6 +1,7 @@
 """Run by torchrun: each rank writes what it saw in each scenario to a JSON file."""
 
 import json
+import multiprocessing
 import sys
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from torch.distributed.algorithms.join import Join
 import toys
 from toys.collate import Pad
 
+multiprocessing.set_start_method("fork")  # Other workers would run this script again.
 dist.init_process_group("gloo")
 rank = dist.get_rank()
 torch.manual_seed(rank)

@@ -1,6 +1,7 @@
 """Run by torchrun: DDP training that saves each step, and may be killed after one of them."""
 
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from torchvision.transforms import v2
 
 import toys
 
+multiprocessing.set_start_method("fork")  # Other workers would run this script again.
 folder, last_step = Path(sys.argv[1]), int(os.environ.get("KILL_AFTER", 0))
 # After a restart, gloo itself may find a dead rank's address in the store, unless it is kept apart.
 store, rank, world = next(dist.rendezvous("env://"))

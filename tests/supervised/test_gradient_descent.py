@@ -428,11 +428,7 @@ def with_batch_norm(lazy=False):
     return nn.Sequential(nn.Linear(3, 4), norm, nn.Linear(4, 1))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize(
-    "build",
-    [with_batch_norm, partial(with_batch_norm, True), lambda: torch.jit.script(with_batch_norm())],
-)
+@pytest.mark.parametrize("build", [with_batch_norm, partial(with_batch_norm, True)])
 def test_batch_norm_survives_a_batch_of_one_row(build):
     ds = toys.columns(X[:65], Y[:65])
     for rows, options in [
@@ -447,12 +443,9 @@ def test_batch_norm_survives_a_batch_of_one_row(build):
 WRAPPERS = {
     "compile": partial(torch.compile, backend="eager"),
     "DataParallel": nn.DataParallel,
-    "script": torch.jit.script,
-    "trace": lambda module: torch.jit.trace(module, torch.zeros(2, 3)),
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_a_wrapped_module_trains_as_the_plain_one(wrap):
     module = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))

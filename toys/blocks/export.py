@@ -76,6 +76,13 @@ def objects(cells: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(copies, object, len(cells))
 
 
+def gaps_in(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of some single values are missing."""
+    if values.dtype != object:
+        return values != values  # type: ignore[no-any-return]
+    return np.array([value is None or bool(value != value) for value in values], bool)
+
+
 def concatenated(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Join what :func:`to_numpy` gave for several blocks of one column."""
     if len(arrays) == 1:

@@ -37,7 +37,7 @@ class OfRows(Collator):
         return {"function": portable(self.function)}
 
     def collate(self, block: Block) -> Any:
-        return self.function(list(block))
+        return self.function(_rows(block))
 
     def __call__(self, cells: Sequence[Any]) -> Any:
         return super().__call__(cells) if type(cells) is Unread else self.function(cells)
@@ -81,7 +81,11 @@ def on_block(collate_fn: CollateFn) -> Callable[[Block], Any]:
     """A ``collate_fn`` as a function of a block. One of the user's gets a real list."""
     if isinstance(collate_fn, Collator):
         return collate_fn.collate
-    return lambda block: collate_fn(list(block))
+    return lambda block: collate_fn(_rows(block))
+
+
+def _rows(block: Block) -> list[Any]:
+    return list(block.schema.showing_names(block))
 
 
 def check_filled(block: Block) -> None:

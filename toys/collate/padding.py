@@ -25,10 +25,15 @@ from toys.core.selections import Index
 class Pad(Collator):
     """Pads cells with ``value`` along ``axis`` to the batch's longest, and stacks them.
 
-    ``axis`` counts a cell's own axes, and may be several. The padded size is rounded up to a
-    multiple of ``round_to``, or fixed by ``length``, of which longer cells ``keep`` their start or
-    end. With ``lengths`` or ``mask``, the result is a tuple: the tensor, each cell's length, and a
-    mask that is true wherever there is data.
+    :param value: the filler.
+    :param axis: among a cell's own axes, one or several.
+    :param side: where the filler goes.
+    :param length: a fixed size, or one for each axis, to which longer cells are cut.
+    :param keep: the part of such a cell that stays.
+    :param round_to: rounds the padded size up to a multiple of this.
+    :param lengths: adds each cell's length to the result, which is then a tuple.
+    :param mask: adds a mask that is true wherever there is data.
+    :param dtype: of torch's or NumPy's, to convert to.
 
     >>> toys.collate.Pad(lengths=True)([[4, 5, 6], [7]])
     (tensor([[4, 5, 6], [7, 0, 0]]), tensor([3, 1]))

@@ -6,9 +6,7 @@ private classes can be moved or renamed freely.
 
 import importlib
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Class = TypeVar("Class", bound=type)
+from typing import Any
 
 VERSION = 1
 """Of the state of the private classes. Raise it when one changes, and migrate the older."""
@@ -16,7 +14,7 @@ VERSION = 1
 _KINDS: dict[str, type] = {}
 
 
-def exported_by(module: str) -> Callable[[Class], Class]:
+def exported_by[Class: type](module: str) -> Callable[[Class], Class]:
     """Have a public class pickle under the name by which users import it."""
 
     def decorate(cls: Class) -> Class:
@@ -26,7 +24,7 @@ def exported_by(module: str) -> Callable[[Class], Class]:
     return decorate
 
 
-def kept_as(kind: str) -> Callable[[Class], Class]:
+def kept_as[Class: type](kind: str) -> Callable[[Class], Class]:
     """Have a private class pickle as this ``kind``, a name that must never change."""
 
     def decorate(cls: Any) -> Any:

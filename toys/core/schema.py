@@ -33,6 +33,12 @@ class Row(tuple[Any, ...]):
             key = Schema(tuple, self.names).position(key)
         return tuple.__getitem__(self, key)
 
+    def keys(self) -> tuple[str, ...]:
+        """So that ``{**row}`` and ``dict(row)`` work."""
+        if not all(type(name) is str for name in self.names):
+            raise TypeError(f"the columns are {self.names}. Name them all with toys.rename.")
+        return self.names
+
 
 def _named(cells: Iterable[Any], names: tuple[Any, ...]) -> Row:
     row = Row(cells)
@@ -55,6 +61,8 @@ class Meaning(NamedTuple):
     """The class that each number from 0 up stands for."""
     categorical: bool = False
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
+    assigned: bool = False
+    """Whether ``assign`` appended the column, which must not make it the target."""
 
 
 NO_MEANING = Meaning()
@@ -262,9 +270,11 @@ def _at_the_ends(schema: Schema) -> Meaning:
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
-    dtypes, features, classes, categorical = zip(*meanings, strict=True)
+    dtypes, features, classes, categorical, assigned = zip(*meanings, strict=True)
     dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
-    return Meaning(dtype, max(features, key=len), max(classes, key=len), any(categorical))
+    return Meaning(
+        dtype, max(features, key=len), max(classes, key=len), any(categorical), any(assigned)
+    )
 
 
 def schema_of(row: Any) -> Schema:

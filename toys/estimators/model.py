@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import scipy.sparse
@@ -40,10 +40,8 @@ from toys.estimators.streaming import Data, OpenStream, at_positions, head
 from toys.estimators.weights import Weights, nonzero, weights_in
 from toys.view import View
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def offered(method: Method) -> Method:
+def offered[Method: Callable[..., Any]](method: Method) -> Method:
     """Hide a method from objects that do not offer it: scikit-learn asks with ``hasattr``."""
     return cast(Method, available_if(lambda self: self.offers(method.__name__))(method))
 

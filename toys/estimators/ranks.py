@@ -1,11 +1,9 @@
 """Sharing one pass over a dataset among the ranks of a process group."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from toys.loader.ranks import from_all_ranks, in_group
-
-T = TypeVar("T")
 
 
 def check_group(shard: Any) -> None:
@@ -21,7 +19,7 @@ def own_rows(length: int) -> range:
     return range(length * rank // ranks, length * (rank + 1) // ranks)
 
 
-def pooled(work: Callable[[], T], shard: bool, device: Any = None) -> list[T]:
+def pooled[T](work: Callable[[], T], shard: bool, device: Any = None) -> list[T]:
     """Every rank's result. If one fails they all raise, so that none is left waiting."""
     check_group(shard)
     if not shard:

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from toys.api import batches
 from toys.blocks import Block, Dense, Sparse, Zipped, table_of
 from toys.blocks.export import to_numpy
 from toys.collate.base import Collator
@@ -22,6 +21,7 @@ from toys.estimators.data import columns_of, stacking_lists, unsplit
 from toys.estimators.ranks import own_rows
 from toys.estimators.streaming import Data, head
 from toys.estimators.weights import Weights, check_row_order, read_weights
+from toys.loader.batches import batches
 from toys.loader.reading import batch_reader
 from toys.node import Node
 from toys.ops.subset import take

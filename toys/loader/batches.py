@@ -1,7 +1,8 @@
-"""From the arguments of ``batches`` to a loader."""
+"""``batches``: from its arguments to a loader."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
+from multiprocessing.context import BaseContext
+from typing import Any, Never
 
 import numpy as np
 import torch
@@ -13,8 +14,9 @@ from toys.collate.by_column import as_collator
 from toys.collate.default import AS_TORCH
 from toys.collate.plain import Tuple
 from toys.core.checks import at_least
-from toys.core.hints import DRAWS, SAMPLERS, TORCH_ARGUMENTS, hints_of, resolve
+from toys.core.hints import DRAWS, SAMPLERS, hints_of, resolve
 from toys.core.randomness import as_seed
+from toys.core.schema import Key
 from toys.loader.batcher import SeededBatcher
 from toys.loader.devices import ToDevice, uses_cuda
 from toys.loader.feed import Feed
@@ -29,14 +31,105 @@ from toys.node.base import oversized
 from toys.ops.flow import flow_of
 from toys.ops.function import check_function
 from toys.samplers import ClassSampler, LengthSampler
-from toys.sources import adapt, check_dataset_type, recognise
+from toys.samplers.epochs import EpochSampler
+from toys.sources import adapt, check_dataset_type, needs_view, recognise
+from toys.sources.fronts import in_front
 
 
-def make_loader(ds: Any, positional: tuple[Any, ...], arguments: dict[str, Any]) -> Loader:
+class _Hinted:
+    def __repr__(self) -> str:
+        return "..."
+
+
+HINTED: Any = _Hinted()
+
+
+def batches(
+    ds: Any = None,
+    batch_size: int | None = HINTED,
+    shuffle: bool | None = HINTED,
+    sampler: Iterable[Any] | Callable[[Any], Any] | None = HINTED,
+    batch_sampler: Iterable[Any] | Callable[[Any], Any] | None = HINTED,
+    num_workers: int = HINTED,
+    collate_fn: Callable[..., Any] | Mapping[Any, Any] | None = HINTED,
+    pin_memory: bool = HINTED,
+    drop_last: bool = HINTED,
+    timeout: float = HINTED,
+    worker_init_fn: Callable[[int], Any] | None = HINTED,
+    multiprocessing_context: BaseContext | str | None = HINTED,
+    generator: torch.Generator | None = HINTED,
+    *,
+    prefetch_factor: int | None = HINTED,
+    persistent_workers: bool = HINTED,
+    pin_memory_device: str = HINTED,
+    in_order: bool = HINTED,
+    seed: int | None = HINTED,
+    shard: bool | tuple[int, int] | None = HINTED,
+    bucket: Key | Collection[Any] | None = HINTED,
+    max_tokens: int | None = HINTED,
+    weights: Key | Sized | None = HINTED,
+    balance: Key | Sized | None = HINTED,
+    transform: Callable[[Any], Any] | None = HINTED,
+    skip_errors: int = HINTED,
+    threads: int = HINTED,
+    device: torch.device | str | int | None = HINTED,
+    dataset: Any = None,
+    **others: Never,
+) -> Loader:
+    """Load a dataset in batches: the same as ``DataLoader``'s, but gathered a column at a time.
+
+    What is not given comes from the dataset's :func:`hints <hint>`, and then from torch's defaults.
+
+    :param ds: a dataset or a stream.
+    :param batch_size: how many rows a batch has, or None for single rows.
+    :param shuffle: whether each epoch has a new random order.
+    :param sampler: gives the row numbers, or is a function from the dataset to what does.
+    :param batch_sampler: likewise, but gives a list of them for each batch.
+    :param num_workers: how many processes make the batches.
+    :param collate_fn: a function of a list of rows, or a mapping ``{column: collator}``.
+    :param pin_memory: whether batches are pinned. By default they are, once CUDA is in use.
+    :param drop_last: whether a short last batch is left out.
+    :param timeout: how many seconds to wait for a worker or a thread.
+    :param worker_init_fn: is called in each worker, with its number.
+    :param multiprocessing_context: how workers are started.
+    :param generator: what a loader without a seed draws its order from.
+    :param prefetch_factor: how many batches each worker makes ahead.
+    :param persistent_workers: whether workers stay from one epoch to the next.
+    :param pin_memory_device: as for ``DataLoader``, which no longer uses it.
+    :param in_order: whether the workers' batches keep their order.
+    :param seed: makes the order and all random code functions of the seed and the epoch, and gives
+        the loader ``set_epoch``, ``state_dict`` and ``load_state_dict``.
+    :param shard: ``True`` or ``(rank, world_size)``, to take only this rank's batches.
+    :param bucket: a column, or a tuple of them, by whose lengths like rows are batched together.
+        Lengths that are known may be given as a column of integers, or as an array.
+    :param max_tokens: with ``bucket``, the most that a batch's rows times its longest may be.
+    :param weights: a column, or one number for each row. Each epoch draws as many rows as there
+        are, in those proportions.
+    :param balance: a column, or one label for each row, whose classes are drawn equally often.
+    :param transform: a function of each collated batch, such as MixUp.
+    :param skip_errors: how many rows that cannot be read are left out, each with a warning.
+    :param threads: how many threads read batches ahead.
+    :param device: where batches are delivered.
+    :param dataset: ``DataLoader``'s name for ``ds``.
+    :param others: any arguments that a later ``DataLoader`` has.
+
+    >>> ds = toys.columns([0.5, 1.5, 2.5], ["a", "b", "c"])
+    >>> next(iter(toys.batches(ds, 2)))
+    [tensor([0.5000, 1.5000], dtype=torch.float64), ('a', 'b')]
+    """
+    given = {name: value for name, value in locals().items() if value is not HINTED}
+    del given["ds"], given["dataset"], given["others"]
+    ds = dataset if ds is None else ds
+    if isinstance(batch_size, np.integer):
+        given["batch_size"] = int(batch_size)
+    if needs_view(ds) and (node := recognise(ds)):
+        ds = in_front(node)
+    return _loader(ds, given | others)
+
+
+def _loader(ds: Any, arguments: dict[str, Any]) -> Loader:
     node, flow = recognise(ds), flow_of(ds)
-    arguments = resolve(
-        node.hints if node else hints_of(ds), _by_keyword(positional, arguments), ds
-    )
+    arguments = resolve(node.hints if node else hints_of(ds), arguments, ds)
     for name in (*OPTIONS, *DRAWS, "transform", "skip_errors"):
         if arguments.get(name) is None or arguments[name] is False:
             arguments.pop(name, None)
@@ -106,18 +199,6 @@ def _forwards_only(dataset: IterableDataset[Any], arguments: dict[str, Any]) -> 
     return StreamFeed(dataset, flow, seed, as_shard(shard), buckets, size, most)
 
 
-def _by_keyword(positional: tuple[Any, ...], arguments: dict[str, Any]) -> dict[str, Any]:
-    if len(positional) > len(TORCH_ARGUMENTS):
-        raise TypeError("batches got too many positional arguments. Pass them by keyword.")
-    for name, value in zip(TORCH_ARGUMENTS, positional, strict=False):
-        if name in arguments:
-            raise TypeError(f"batches got {name} both by position and by keyword.")
-        arguments[name] = value
-    if isinstance(arguments.get("batch_size"), np.integer):
-        arguments["batch_size"] = int(arguments["batch_size"])
-    return arguments
-
-
 def _check_source(ds: Any, node: Node | None, arguments: dict[str, Any]) -> None:
     for name in "threads", "skip_errors":
         at_least(0, arguments.get(name, 0), name)
@@ -127,6 +208,8 @@ def _check_source(ds: Any, node: Node | None, arguments: dict[str, Any]) -> None
             check_dataset_type(ds)
     if isinstance(own := arguments.get("batch_sampler"), LengthSampler):
         check_lengths(own.lengths, ds)
+    if isinstance(arguments.get("sampler"), EpochSampler) and arguments.get("batch_size", 1):
+        raise TypeError("this sampler gives whole batches. Pass it as batch_sampler=.")
     if isinstance(own, ClassSampler) and len(own.codes) != len(ds):
         raise ValueError(
             f"the sampler has the labels of {len(own.codes)} rows, but this dataset has {len(ds)}. "

@@ -1,14 +1,12 @@
 """Everything that exists only because some framework rebuilds or inspects a loader."""
 
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, get_worker_info
 
-T = TypeVar("T")
 
-
-def with_attributes(base: type[T], **attributes: Any) -> type[T]:
+def with_attributes[T](base: type[T], **attributes: Any) -> type[T]:
     """A subclass that holds a batch sampler's options.
 
     Lightning rebuilds a batch sampler from its class and torch's three arguments alone.

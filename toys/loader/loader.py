@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
@@ -24,8 +24,6 @@ from toys.loader.stock_order import stock_order
 from toys.loader.threads import Threads
 from toys.loader.workers import Workers, same, settings
 from toys.sources import recognise
-
-T = TypeVar("T")
 
 
 class Epoch(map):  # type: ignore[type-arg]
@@ -104,6 +102,12 @@ class Loader(DataLoader[Any]):
             epoch = self._batches(self.generator)
         return Skipping(epoch, self.skipped, self.skip_errors) if self.skip_errors else epoch
 
+    if TYPE_CHECKING:  # A seeded loader has these, and a hint may hold the seed.
+
+        def set_epoch(self, epoch: int) -> None: ...
+        def state_dict(self) -> dict[str, Any]: ...
+        def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
     @property
     def _collator(self) -> Any:
         return self.collate_fn.collate_fn if type(self.collate_fn) is ToDevice else self.collate_fn
@@ -170,7 +174,7 @@ class Loader(DataLoader[Any]):
         stock = self._kept(DataLoader(self.dataset, self.batch_size, **options))
         return self._finished(iter(stock), pin)
 
-    def _kept(self, workers: T) -> T:
+    def _kept[T](self, workers: T) -> T:
         """These workers, or with ``persistent_workers`` those of the first epoch."""
         workers = workers if self._workers is None else self._workers
         self._workers = workers if self.persistent_workers else None

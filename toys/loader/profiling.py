@@ -115,8 +115,11 @@ def profile(
 ) -> Profile:
     """Run a few batches, and tell whether the loop waits for them and what would stop that.
 
-    ``step`` is the training function, which is called with each batch, or its seconds. The
-    loader's epoch and all generators are left as they were.
+    The loader's epoch and all generators are left as they were.
+
+    :param loader: one from :func:`batches`, or any other.
+    :param step: the training function, which is called with each batch, or its seconds.
+    :param batches: how many to run.
 
     >>> loader = toys.batches(np.zeros((1000, 8)), 50)
     >>> print(toys.profile(loader, step=0.005).advice)

@@ -1,8 +1,9 @@
 """Running a reader on torch's own worker machinery."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -72,8 +73,12 @@ class Start:
 
     dataset: Any
     worker_init_fn: Callable[[int], None] | None
+    variables: dict[str, str] = field(
+        default_factory=lambda: {k: v for k, v in os.environ.items() if k.startswith("TOYS_")}
+    )
 
     def __call__(self, worker: int) -> None:
+        os.environ.update(self.variables)  # A fork server has those of the time when it started.
         gc.freeze()  # A collection would write to, and so copy, every page of forked objects.
         show_in_worker(self.dataset)
         if self.worker_init_fn is not None:

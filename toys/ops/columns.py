@@ -14,6 +14,9 @@ def columns(*values: Any, **named: Any) -> Node:
     Keywords, or one mapping, give dict rows. Lists of numbers, arrays or strings are packed into
     flat buffers once, and a list of numbers reads back as an array.
 
+    :param values: the columns, each with one value for each row.
+    :param named: likewise, by name.
+
     >>> X, y = np.zeros((100, 5)), np.arange(100)
     >>> toys.shape(toys.columns(X, y))
     ((5,), ())

@@ -42,6 +42,8 @@ MOST_INDEXED_ROWS = 2**25
 def concat(*datasets: Any) -> Node:
     """All the rows of the datasets, one dataset after another. Named columns line up by name.
 
+    :param datasets: datasets or streams. If any is a stream, the result is one.
+
     >>> list(toys.concat([1, 2], range(3, 6)))
     [1, 2, 3, 4, 5]
     """

@@ -23,7 +23,12 @@ def filter(
 ) -> Node:
     """The subset of rows for which ``predicate(row)``, or ``predicate(cell)``, is true.
 
-    It is evaluated at once. With ``batched=True`` it gets a batch and returns a mask.
+    It is evaluated at once.
+
+    :param ds: a dataset or a stream.
+    :param predicate: the function.
+    :param column: the name or position of the cell that it gets, in place of the row.
+    :param batched: whether it gets a batch and returns a mask.
 
     >>> list(toys.filter(range(6), lambda x: x % 2))
     [1, 3, 5]

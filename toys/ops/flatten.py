@@ -33,7 +33,8 @@ _MERGED = "it names columns, which flatten merged"
 def flatten(ds: Any, supervised: bool = True) -> Node:
     """Rows of (one feature vector, flat target), or with ``supervised=False`` of one vector.
 
-    The last column is the target; a scalar target stays a scalar.
+    :param ds: a dataset or a stream.
+    :param supervised: whether the last column is a target. A scalar one stays a scalar.
 
     >>> ds = toys.columns(np.zeros((10, 8, 8)), np.zeros((10, 3)), np.arange(10))
     >>> toys.shape(toys.flatten(ds)), toys.shape(toys.flatten(ds, supervised=False))

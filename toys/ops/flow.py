@@ -7,7 +7,7 @@ they are from a view.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import uuid4
 from zlib import crc32
 
@@ -26,8 +26,6 @@ from toys.node.scan import Scanner, each_row
 from toys.ops.align import reordered
 from toys.ops.meaning import like_first
 from toys.ops.subset import take
-
-Operation = TypeVar("Operation", bound=Callable[..., Any])
 
 
 class Chunk(NamedTuple):
@@ -287,7 +285,7 @@ class EachChunk(Flow):
                 yield Chunk(result, place, mark)
 
 
-def also_on_streams(
+def also_on_streams[Operation: Callable[..., Any]](
     *, reads_by_name: bool = False, reads_at_once: bool = False
 ) -> Callable[[Operation], Operation]:
     """Let an operation that treats each row by itself take a stream too.

@@ -13,6 +13,9 @@ from toys.sources import adapt
 def hint(ds: Any, /, **hints: Any) -> Node:
     """The same rows, recommending these arguments to :func:`batches`.
 
+    :param ds: a dataset or a stream.
+    :param hints: the arguments, by name.
+
     >>> ds = toys.hint(range(5), batch_size=3)
     >>> list(toys.batches(ds))
     [tensor([0, 1, 2]), tensor([3, 4])]

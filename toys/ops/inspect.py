@@ -1,17 +1,19 @@
-"""``names``, ``arrays`` and ``lengths``."""
+"""``names``, ``arrays``, ``to_frame`` and ``lengths``."""
 
 from collections import UserDict
-from typing import Any
+from importlib import import_module
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toys.blocks import Block, Ragged, table_of
 from toys.blocks.export import concatenated, to_numpy
+from toys.core.checks import one_of
 from toys.core.errors import BatchError
 from toys.core.limits import check_listable
 from toys.core.randomness import generators_kept
-from toys.core.schema import Key, as_key, schema_of
+from toys.core.schema import Key, as_key, record, schema_of
 from toys.core.selections import Index
 from toys.core.shapes import is_image
 from toys.node import Node, read, scan
@@ -25,6 +27,8 @@ _AS_ONE_COLUMN = "If each row is one sequence, make that one column with toys.co
 def names(ds: Any) -> tuple[Any, ...]:
     """The name of each column, or ``None`` where it has none. This may read row 0.
 
+    :param ds: the dataset.
+
     >>> toys.names(toys.zip(toys.columns(x=[1, 2]), [3, 4]))
     ('x', None)
     """
@@ -35,6 +39,8 @@ def arrays(ds: Any) -> tuple[NDArray[Any], ...]:
     """One new NumPy array for each column.
 
     A column of strings, other objects, or cells of varying shape gives an array of objects.
+
+    :param ds: the dataset.
 
     >>> toys.arrays(toys.zip([(1, 0.5), (2, 1.5)], ["a", "b"]))
     (array([1, 2]), array([0.5, 1.5]), array(['a', 'b'], dtype=object))
@@ -55,6 +61,32 @@ def arrays(ds: Any) -> tuple[NDArray[Any], ...]:
     return tuple(concatenated(column) for column in zip(*pieces, strict=True))
 
 
+def to_frame(ds: Any, library: Literal["pandas", "polars"] = "pandas") -> Any:
+    """All the rows as a frame. A column without a name is called by its position.
+
+    :param ds: the dataset. A column that was made from a frame becomes that frame's columns again.
+    :param library: whose frame it is.
+
+    >>> toys.to_frame(toys.columns(x=[1, 2], y=["a", "b"]))
+       x  y
+    0  1  a
+    1  2  b
+    """
+    one_of(("pandas", "polars"), library, "library")
+    node = adapt(ds)
+    found: list[Any] = []
+    schema = node.describe()
+    for j, array in enumerate(arrays(node)):
+        features = schema.column_meanings[j].features
+        if array.shape[1:] == (len(features),):
+            found += zip(features, array.T, strict=True)
+        else:
+            cells = array if array.ndim == 1 and array.dtype != object else list(array)
+            found.append((f"{j}" if schema.names[j] is None else schema.names[j], cells))
+    record(tuple([name for name, _ in found]), mapping=True)  # It refuses a name that comes twice.
+    return import_module(library).DataFrame(dict(found))
+
+
 def _uneven(a: int, b: int) -> ValueError:
     return ValueError(
         f"cannot make an array of each column: row {a} and row {b} have different columns. "
@@ -64,6 +96,9 @@ def _uneven(a: int, b: int) -> ValueError:
 
 def lengths(ds: Any, column: Key = 0) -> Index:
     """The length of each cell of a column. Packed columns answer without being read.
+
+    :param ds: the dataset.
+    :param column: by name or position.
 
     >>> toys.lengths(toys.columns([[4, 2, 7], [], [1]]))
     array([3, 0, 1])

@@ -26,7 +26,7 @@ def lines(
     """The lines of text files, without their endings, read on demand through an index.
 
     :param paths: a file, glob or URL, or a list of them, which may be compressed. A :func:`files`
-        dataset gives rows of (line, \\*fields).
+        dataset gives rows of (line, \\*fields), or the lines alone if it has no fields.
     :param encoding: that of the files.
     :param skip_empty: drops the blank lines. Otherwise row ``i`` is line ``i``.
     :param storage_options: for fsspec, such as credentials.
@@ -53,7 +53,7 @@ def lines(
         others = [j for j in range(schema.width) if j != at]
         fields = [take(cells_at(source, j), owners) for j in others]
         names = "line", *schema.pick(others).names
-        node = Columns(Schema(tuple, names), [node, *fields], node.length)
+        node = Columns(Schema(tuple if fields else object, names), [node, *fields], node.length)
     if skip_empty:
         node = take(node, all_lines.filled())
     return derived("lines", node, after_row_change(source.hints, "lines"), source)

@@ -14,14 +14,16 @@ from toys.blocks.infer import list_as_array
 from toys.collate.by_column import ByPart
 from toys.core.align import is_found_by, lined_up_row, locate
 from toys.core.checks import at_least
+from toys.core.errors import abridged
 from toys.core.hints import without_row_collator
 from toys.core.request import Request
-from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, schema_of
+from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, record, schema_of
 from toys.core.trees import copied
-from toys.node import Columns, Deferred, Node, Reader, derived
+from toys.node import Columns, Convert, Deferred, Node, Reader, derived
 from toys.node.reader import deferred_in
 from toys.ops.flow import also_on_streams
 from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
+from toys.ops.spread import over_columns
 from toys.ops.transforming import (
     changes_first_column_only,
     check_takes_tensors,
@@ -37,9 +39,9 @@ SCAN_BATCH = 256
 @also_on_streams()
 def map(
     ds: Any,
-    fn: Callable[[Any], Any],
+    fn: Callable[..., Any],
     *,
-    column: Key | None = None,
+    column: Key | tuple[Key, ...] | None = None,
     batched: bool = False,
     batch_size: int | None = None,
 ) -> Node:
@@ -47,8 +49,14 @@ def map(
 
     A tuple or mapping that ``fn`` returns for a row makes several columns. A list or array makes
     one, unless the row was itself a list or array. As one column, a list of numbers reads back as
-    an array. With ``batched=True``, ``fn`` gets and returns arrays with a leading batch axis.
-    A batch is the loader's, or 256 rows where there is no loader; ``batch_size`` limits both.
+    an array.
+
+    :param ds: a dataset or a stream.
+    :param fn: the function, which runs on each read.
+    :param column: a name or a position. For a tuple of them, ``fn`` gets and returns a cell of
+        each.
+    :param batched: whether ``fn`` gets and returns arrays with a leading batch axis.
+    :param batch_size: limits those batches, which are the loader's, or else have 256 rows.
 
     >>> ds = toys.columns(text=["a b", "c"], stars=[4, 2])
     >>> toys.map(ds, str.split, column="text")[0]
@@ -65,7 +73,7 @@ def augment(
     ds: Any,
     fn: Callable[..., Any],
     *,
-    column: Key | None = None,
+    column: Key | tuple[Key, ...] | None = None,
     held_out: Callable[[Any], Any] | None = None,
 ) -> Node:
     """A random :func:`map`: ``fn(row_or_cell)``, such as one of torchvision's transforms.
@@ -74,8 +82,11 @@ def augment(
     ``batches(seed=...)`` that generator depends only on the seed, the epoch and the row's
     place in the epoch. Otherwise each read seeds it from torch's global generator.
 
-    Rows that toys holds out, for validation or as a test fold, are not augmented. They go through
-    ``held_out(row_or_cell)`` instead, if that is given.
+    :param ds: a dataset or a stream.
+    :param fn: the function.
+    :param column: as in :func:`map`. After several cells, the generator comes last.
+    :param held_out: takes the place of ``fn`` for rows that toys holds out, for validation or as a
+        test fold. Without it, those are left as they are.
 
     >>> noisy = toys.augment([0.0, 0.0], lambda x, rng: x + rng.normal())
     >>> list(toys.batches(noisy, seed=0)) == list(toys.batches(noisy, seed=0))
@@ -86,8 +97,10 @@ def augment(
     return _mapped("augment", ds, fn, column, random=True, held_out=held_out)
 
 
-def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) -> Node:
+def _mapped(operation: str, ds: Any, fn: Any, column: Any, **how: Any) -> Node:
     check_function(operation, ds, fn)
+    if isinstance(column, tuple | list):
+        return _mapped_together(operation, adapt(ds), fn, list(builtins.map(as_key, column)), how)
     source, key = adapt(ds), None if column is None else as_key(column)
     source.schema.check_unambiguous(key)
     if hasattr(fn, "on_block") and operation == "map":  # toys' transforms take cells, by the block.
@@ -106,6 +119,29 @@ def _mapped(operation: str, ds: Any, fn: Any, column: Key | None, **how: Any) ->
     if isinstance(hints.get("collate_fn"), ByPart):
         hints = without_row_collator(hints, operation)
     return derived(label, node, hints, source)
+
+
+def _mapped_together(operation: str, source: Node, fn: Any, keys: list[Key], how: Any) -> Node:
+    schema = source.schema
+    schema.check_unambiguous(*keys)
+    own = range(len(keys)) if schema.known else keys
+    how |= {"held_out": over_columns(how["held_out"], own)} if how.get("held_out") else {}
+    function = Function(over_columns(fn, own, random=operation == "augment"), **how)
+    function.name = getattr(fn, "__name__", type(fn).__name__)
+    node: Node = Map(source, function)
+    node = node.replace(schema=node.schema.meaning_also(assigned=schema.meaning.assigned))
+    if schema.known:  # The other columns are then gathered as before.
+        columns = list(builtins.map(source.column, range(schema.width)))
+        positions = list(builtins.map(schema.position, keys))
+        given = Columns(record((None,) * len(keys)), [columns[j] for j in positions], source.length)
+        results = Map(given, function)
+        for k, j in enumerate(positions):
+            mark = Schema().meaning_also(assigned=columns[j].schema.meaning.assigned)
+            columns[j] = Convert(results, operator.itemgetter(k), schema=mark)
+        node = Columns(schema.pick(range(schema.width)), columns, source.length)
+    return derived(
+        f"{operation}({function.name}, column={tuple(keys)})", node, source.hints, source
+    )
 
 
 def _of_cells(cells: Node, function: Function) -> Node:
@@ -130,12 +166,20 @@ def _only_column(source: Node, transform: Any) -> Key | None:
 def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
     """What is still known once a function has been applied."""
     own = source.schema.meaning
+    stays = own.assigned and (of_cells or key is not None)
+    if of_cells and (features := getattr(function.fn, "features", None)) and own.features:
+        if hasattr(function.fn, "on_block") and tuple(features) != own.features:
+            raise ValueError(
+                f"{function.name} was fitted on the features {abridged(features)}, but this column "
+                f"has {abridged(own.features)}. Give both frames one order of columns."
+            )
     if hasattr(function.fn, "on_block") and (classes := getattr(function.fn, "classes", None)):
         is_target = of_cells or key in (None, -1, 1)
-        return Meaning(None, () if of_cells else own.features, classes) if is_target else own
+        known = Meaning(None, () if of_cells else own.features, classes, assigned=stays)
+        return known if is_target else own
     # The names say what the result was made from, so that no other order is taken for this one.
     first = own if of_cells else (*source.schema.meanings, own)[0]
-    return own if key == 0 else Meaning(features=first.features)
+    return own if key == 0 else Meaning(features=first.features, assigned=stays)
 
 
 class Lazy:

@@ -33,6 +33,11 @@ def mix(
 
     If any is a :func:`stream`, the result is one, and the shares are odds for each row.
 
+    :param datasets: datasets or streams.
+    :param weights: each one's share of the rows.
+    :param length: how many rows the mix has.
+    :param seed: decides the order.
+
     >>> sorted(toys.mix("ab", "XYZ", weights=[2, 1], length=6))[2:]
     ['a', 'a', 'b', 'b']
     """

@@ -16,6 +16,9 @@ from toys.sources import adapt
 def repeat(ds: Any, times: int) -> Node:
     """All the rows, ``times`` times over.
 
+    :param ds: a dataset or a stream.
+    :param times: how often.
+
     >>> list(toys.repeat([1, 2], 2))
     [1, 2, 1, 2]
     """

@@ -21,11 +21,15 @@ from toys.ops.map import Lazy, Map
 from toys.ops.subset import Subset
 from toys.ops.zip import Zip, zip_nodes
 from toys.sources import adapt
+from toys.sources.arrays import series
 
 
 @also_on_streams(reads_by_name=True)
 def select(ds: Any, *columns: Key) -> Node:
     """Only these columns, each given by position or name. The others are not read.
+
+    :param ds: a dataset or a stream.
+    :param columns: in the order that the result has them in.
 
     >>> ds = toys.columns(x=[1, 2], y=[3, 4], z=[5, 6])
     >>> toys.select(ds, "z", 0)[0]
@@ -39,6 +43,14 @@ def select(ds: Any, *columns: Key) -> Node:
     hints = without_row_collator(source.hints, "select")
     hints = after_column_change(hints, partial(_move, source, keys))
     return derived(f"select({abridged(keys, 6)[1:-1]})", pick(source, keys), hints, source)
+
+
+@also_on_streams(reads_by_name=True)
+def column(ds: Any, name: str) -> Node:
+    """The dataset of one column's cells. Those that are single values keep the name."""
+    source = adapt(ds)
+    hints = after_column_change(without_row_collator(source.hints, "a column"), lambda _: [])
+    return derived(f"column({name!r})", series(cells_at(source, name), name), hints, source)
 
 
 def _move(source: Node, keys: Sequence[Key], key: Key | Moved) -> Sequence[Key | Moved]:

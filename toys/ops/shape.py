@@ -26,6 +26,9 @@ def shape(ds: Any, *, sample: int | None = None) -> Shape:
     (``None`` for the whole). Arrays answer at once. Other rows are all read, unless ``sample``
     says how many to read, evenly spaced.
 
+    :param ds: the dataset.
+    :param sample: the most rows to read.
+
     >>> toys.shape(toys.columns([[1, 2, 3], [4]], ["a", "b"]))
     ((None,), ())
     """

@@ -24,7 +24,9 @@ _PLACE = "after shuffling"
 def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
     """The rows in one fixed random order; ``batches(shuffle=True)`` gives a new one each epoch.
 
-    ``buffer`` bounds the rows held in memory to shuffle a :func:`stream`. A dataset needs none.
+    :param ds: a dataset or a stream.
+    :param seed: decides the order.
+    :param buffer: bounds the rows held in memory to shuffle a stream. A dataset needs none.
 
     >>> list(toys.shuffle("abcd"))
     ['d', 'b', 'c', 'a']

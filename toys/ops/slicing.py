@@ -19,6 +19,9 @@ def subset(ds: Any, indices: Any) -> Node:
 
     On a view, ``ds[indices]`` is the same.
 
+    :param ds: a dataset or a stream.
+    :param indices: negative ones count from the end.
+
     >>> list(toys.subset(["a", "b", "c"], [2, 0, -1]))
     ['c', 'a', 'c']
     """

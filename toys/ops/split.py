@@ -190,7 +190,7 @@ def _by_class(order: Codes, groups: Codes, classes: Codes) -> Iterator[Codes]:
     class_of[groups] = classes
     class_of = take_lean(class_of, order)
     bounds = offsets_of(np.bincount(class_of))
-    order = order.take(class_of.argsort(kind="stable"))
+    order = take_lean(order, class_of.argsort(kind="stable").astype(order.dtype))
     return (order[a:b] for a, b in pairwise(bounds.data))
 
 

@@ -18,7 +18,7 @@ from toys.core.errors import reraise
 from toys.core.generators import GLOBALS
 from toys.core.origins import are_distinct, within
 from toys.core.portable import ByValue
-from toys.core.schema import ARRAYS, Schema, schema_of
+from toys.core.schema import ARRAYS, Row, Schema, schema_of
 from toys.core.trees import copied
 from toys.node import Columns, Convert, InMemory, Node, node_of
 from toys.ops.flow import Chunk, Flow, flow_of
@@ -37,6 +37,9 @@ def stream(shards: Iterable[Any], read: Callable[[Any], Iterable[Any]]) -> Flow:
     Workers and ranks divide the shards among them. Where they do not go round evenly, several read
     one shard and take turns at its rows, so ``read`` must always give the same order.
 
+    :param shards: any values, such as paths, in the same order in every process.
+    :param read: opens a shard anew for each pass, and yields its rows or returns a table.
+
     >>> squares = toys.map(toys.stream([2, 3], range), lambda x: x * x)
     >>> list(toys.batches(squares, 4))
     [tensor([0, 1, 0, 1]), tensor([4])]
@@ -48,7 +51,7 @@ def stream(shards: Iterable[Any], read: Callable[[Any], Iterable[Any]]) -> Flow:
         raise TypeError(
             f"shards must be a list, the same in every process, not a {type(shards).__name__}."
         )
-    shards = list(shards)
+    shards = [each[0] if type(each) is Row and each.names == ("path",) else each for each in shards]
     for shard in shards:
         if isinstance(shard, Iterator) or (read is csv.reader and isinstance(shard, str)):
             raise TypeError(

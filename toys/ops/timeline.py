@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toys.blocks.export import gaps_in
 from toys.core.limits import check_listable
 from toys.core.selections import Index, narrowed, numbered, offsets_of
 from toys.node import Node
@@ -90,7 +91,6 @@ def _ranks(times: NDArray[Any], rows: int) -> Index:
                 f"by= holds text that is no ISO date, and would sort by its letters ({error}). "
                 "Convert it to dates or numbers, as with pandas.to_datetime."
             ) from None
-    gaps = [t is None or t != t for t in times] if times.dtype == object else times != times
-    for row in np.flatnonzero(gaps)[:1]:
+    for row in np.flatnonzero(gaps_in(times))[:1]:
         raise ValueError(f"by= is missing in row {row % rows}. Drop such rows with toys.filter.")
     return numbered(times)

@@ -29,6 +29,8 @@ def zip(*datasets: Any) -> Node:
     An array's rows are split along their first axis, so ``zip`` reads a ``(100, 5)`` array as five
     columns. To keep it as one, use :func:`columns`.
 
+    :param datasets: in the order of their columns.
+
     >>> features = np.random.random(size=(100, 1, 5))
     >>> target = np.prod(features, axis=-1)
     >>> toys.shape(toys.zip(features, target))

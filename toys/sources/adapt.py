@@ -1,5 +1,6 @@
 """The one place that decides how an object is read."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -205,7 +206,13 @@ def check_dataset_type(dataset: Any) -> None:
     elif isinstance(dataset, np.ndarray | torch.Tensor) and not dataset.ndim:
         problem = f"a 0-d {name} has no rows. Give it an axis."
     elif missing := [m for m in ("__len__", "__getitem__") if getattr(kind, m, None) is None]:
-        fix = "Collect it with list() first." if hasattr(kind, "__iter__") else "Pass a list, say."
+        fix = "Pass a list or an array, say."
+        if isinstance(dataset, os.PathLike):
+            fix = "Open it with toys.load, toys.parquet, toys.lines or toys.files."
+        elif hasattr(kind, "__iter__"):
+            fix = (
+                "Collect it with list(), or if it is large, write it with toys.save and load that."
+            )
         problem = f"{name} has no {' or '.join(missing)}. {fix}"
     else:
         return

@@ -27,6 +27,9 @@ def files(root: str | os.PathLike[str], pattern: str) -> Node:
 
     Hidden files and folders are skipped, unless the pattern spells out their dot.
 
+    :param root: the folder.
+    :param pattern: for the paths below it.
+
     >>> ds = toys.files(toys.__path__[0], "{floor}/{module}.py")
     >>> toys.names(ds), ds[0][1:]
     (('path', 'floor', 'module'), ('blocks', '__init__'))

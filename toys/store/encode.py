@@ -55,7 +55,10 @@ def _with_meanings(rows: Piece, schema: Schema) -> Piece:
         return _with_meaning(rows, schema.meaning)
     own, last = schema.meaning, len(rows.parts) - 1
     meanings = schema.meanings or [
-        Meaning(None, own.features * (j == 0), own.classes * (j == last)) for j in range(last + 1)
+        own._replace(features=own.features * (j == 0), categorical=False)
+        if j == last
+        else Meaning(features=own.features * (j == 0))
+        for j in range(last + 1)
     ]
     return rows._replace(parts=list(map(_with_meaning, rows.parts, meanings)))
 

@@ -16,7 +16,7 @@ import torch.distributed as dist
 from sklearn.utils import check_random_state
 from torch.nn.parallel import DistributedDataParallel
 
-from toys.api import batches, columns, split
+from toys.api import columns, split
 from toys.api import zip as zip_datasets
 from toys.blocks.dense import widest_float
 from toys.collate.by_column import by_position
@@ -42,6 +42,7 @@ from toys.estimators.ranks import pooled
 from toys.estimators.reading import REORDERING, Chunk, chunks
 from toys.estimators.streaming import Data, OpenStream, head, needs_rows
 from toys.estimators.weights import Weights, all_weights, check_row_order, nonzero, weights_in
+from toys.loader.batches import batches
 from toys.ops.leaks import LeakError
 from toys.supervised.mlp import MLP, surveyed
 from toys.supervised.modules import needs_stack, own_copy, running_statistics

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from toys.api import batches
 from toys.core.errors import listed
 from toys.core.generators import reachable
 from toys.core.hints import SAMPLERS, hints_of
 from toys.core.progress import progress
 from toys.core.randomness import generators_seeded
 from toys.core.schema import ARRAYS
+from toys.loader.batches import batches
 from toys.node import read
 from toys.sources import check_dataset_type, needs_view
 from toys.testing.chance import disagreement, labelled, repetition, trace

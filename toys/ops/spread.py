@@ -1,0 +1,44 @@
+"""A function of several cells together, as one of the row that holds them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from inspect import Parameter, signature
+from typing import Any
+
+import torch
+
+from toys.blocks.infer import list_as_array
+from toys.core.schema import Key, schema_of
+
+
+def over_columns(fn: Any, keys: Sequence[Key], *, random: bool = False) -> Callable[..., Any]:
+    """It takes a generator too, if ``fn`` is ``random`` and names a parameter for one."""
+    if not random:
+        return partial(_plain, fn, keys)
+    parameters = signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
+    if "rng" in parameters and parameters["rng"].kind is Parameter.KEYWORD_ONLY:
+        return partial(_with_keyword, fn, keys)
+    count = sum(each.kind < Parameter.VAR_POSITIONAL for each in parameters.values())
+    return partial(_with_generator if count > len(keys) else _plain, fn, keys)
+
+
+def _plain(fn: Callable[..., Any], keys: Sequence[Key], row: Any) -> Any:
+    schema = schema_of(row)
+    cells, positions = list(schema.cells(row)), list(map(schema.position, keys))
+    results = fn(*[cells[j] for j in positions])
+    if not isinstance(results, tuple | list) or len(results) != len(keys):
+        raise TypeError(
+            f"the function got {len(keys)} columns, and must return a tuple with a value for each. "
+            "To make one new column of several, use toys.assign."
+        )
+    for j, result in zip(positions, results, strict=True):
+        cells[j] = list_as_array(result)
+    return schema.pick(range(schema.width)).pack_named(cells)
+
+
+def _with_generator(fn: Callable[..., Any], keys: Sequence[Key], row: Any, rng: Any) -> Any:
+    return _plain(lambda *cells: fn(*cells, rng), keys, row)
+
+
+def _with_keyword(fn: Callable[..., Any], keys: Sequence[Key], row: Any, rng: Any) -> Any:
+    return _plain(partial(fn, rng=rng), keys, row)
