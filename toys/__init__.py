@@ -41,6 +41,7 @@ from toys.loader.profiling import profile
 from toys.ops.inspect import arrays, lengths, names, to_frame
 from toys.ops.shape import shape
 from toys.store.save import save
+from toys.summary import describe
 
 legacy.install()
 
@@ -67,6 +68,7 @@ __all__ = [
     "columns",
     "concat",
     "drop",
+    "describe",
     "files",
     "filter",
     "flat_map",
