@@ -77,7 +77,7 @@ class Column:
         dtype = " | ".join(sorted(self.dtypes)) if dtype is None or len(self.dtypes) > 1 else dtype
         shape = common_shape(self.shapes) if self.shapes else self.schema.shape
         missing, extent = rows - self.complete, ""
-        with suppress(TypeError, ValueError):  # There are no values, or they do not compare.
+        with suppress(TypeError, ValueError, OverflowError):  # No values, or none that compare.
             extent = f"{_text(min(self.extremes))} to {_text(max(self.extremes))}"
         gaps = share(missing, rows) if missing else "0"
         return [self.name, str(dtype), str(shape), gaps, extent]
@@ -86,7 +86,7 @@ class Column:
         """A title and bars: the balance of labels, or else a histogram of lengths that vary."""
         counts, total = self.values, self.values.total()
         are_few = len(counts) < total and len(counts) <= max(FEW_LABELS, total // 10)
-        are_whole = all(v.is_integer() for v in counts if isinstance(v, float | np.floating))
+        are_whole = all(float(v).is_integer() for v in counts if isinstance(v, float | np.floating))
         if counts and (self.classes or (are_few and are_whole)):
             names = {k: f"{k} {name}" for k, name in enumerate(self.classes)}
             ranked = Counter(dict.fromkeys(names, 0) | counts).most_common()
@@ -97,7 +97,8 @@ class Column:
             return f"{self.name}: labels", bars
         for axis, lengths in enumerate(zip(*self.sizes, strict=False)):
             if len(set(lengths)) > 1 and None not in lengths:
-                return f"{self.name}: lengths" + f" of axis {axis}" * (axis > 0), _bins(lengths)
+                along = f" of axis {axis}" * (len(self.sizes[0]) > 1)
+                return f"{self.name}: lengths{along}", _bins(lengths)
         return None
 
 
@@ -108,19 +109,17 @@ def share(count: int, total: int) -> str:
 
 def _bins(lengths: tuple[int, ...]) -> list[tuple[str, int]]:
     low, high = min(lengths), max(lengths)
-    step = (high - low) // MOST_BARS + 1
-    counts = Counter((length - low) // step for length in lengths)
-    spans = [(start, min(start + step - 1, high)) for start in range(low, high + 1, step)]
-    return [(f"{a:,}" + f" to {b:,}" * (b > a), counts[k]) for k, (a, b) in enumerate(spans)]
+    edges = np.array([*range(low, high + 1, (high - low) // MOST_BARS + 1), high + 1])
+    if np.median(lengths) < edges[1] - 1:  # A few long ones would squeeze the rest into one bar.
+        edges = np.unique(np.geomspace(low + 1, high + 2, MOST_BARS + 1).round().astype(int) - 1)
+    spans = zip(edges[:-1], edges[1:] - 1, np.histogram(lengths, edges)[0].tolist(), strict=True)
+    return [(f"{a:,}" + f" to {b:,}" * int(b > a), count) for a, b, count in spans]
 
 
 def _plain(cell: Any) -> Any:
     """Numbers as NumPy's, however they are held."""
-    if isinstance(cell, ARRAYS) or is_image(cell):
-        # A palette's numbers are not colours.
-        cell = cell.convert("RGB") if is_image(cell) and cell.mode in ("P", "CMYK") else cell
-        return to_numpy(Objects([cell]))[0]
-    return list_as_array(cell)
+    is_array = isinstance(cell, ARRAYS) or is_image(cell)
+    return to_numpy(Objects([cell]))[0] if is_array else list_as_array(cell)
 
 
 def _is_missing(value: Any) -> bool:
@@ -141,7 +140,9 @@ def _dtype(cell: Any, value: Any) -> str:
 
 def _preview(cell: Any, value: Any) -> Preview:
     if isinstance(value, np.ndarray) and value.ndim > 1:
-        return Preview(f"{_dtype(cell, value)} {shape_of_cell(cell)}", thumbnail(value))
+        is_coded = is_image(cell) and cell.mode in ("P", "LA", "CMYK", "HSV", "YCbCr")
+        pixels = np.array(cell.convert("RGB")) if is_coded else value
+        return Preview(f"{_dtype(cell, value)} {value.shape}", thumbnail(pixels))
     return Preview(_text(value))
 
 

@@ -95,8 +95,9 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], span: int = 1
     head = "".join(f'<th colspan="{span}" style="{_CELL}">{_html(h, 60)}</th>' for h in headings)
     body = ["".join(f'<td style="{_CELL}">{cell}</td>' for cell in row) for row in rows]
     lines = "".join(f"<tr>{line}</tr>" for line in [head, *body])
-    style = "border-collapse:collapse;table-layout:auto;color:inherit;margin:0 0 1em"
-    return f'<div style="overflow-x:auto"><table style="{style}">{lines}</table></div>'
+    style = "border-collapse:collapse;table-layout:auto;color:inherit;margin:0"
+    table = f'<table style="{style}">{lines}</table>'
+    return f'<div style="overflow-x:auto;margin-bottom:1em">{table}</div>'
 
 
 def _bar(size: float) -> str:
@@ -109,6 +110,6 @@ def _picture(preview: Preview) -> str:
         # Dates and numbers stay on one line, and long text wraps in a column of some width.
         style = "min-width:20em;overflow-wrap:anywhere" if len(text) > 40 else "white-space:nowrap"
         return f'<div style="{style}">{text}</div>'
-    style = f"width:{SIDE}px;height:{SIDE}px;max-width:none;object-fit:contain"
+    style = f"width:{SIDE}px;height:{SIDE}px;max-width:none;object-fit:contain;object-position:0 0"
     source = f"data:image/png;base64,{b64encode(preview.png).decode()}"
     return f'<img src="{source}" alt="{text}" title="{text}" style="{style}">'

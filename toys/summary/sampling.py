@@ -10,6 +10,7 @@ from torch.utils.data import IterableDataset
 from toys.blocks import Block
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
+from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import generator_for, generators_kept
 from toys.core.schema import BARE, Schema, schema_of
 from toys.core.selections import Index
@@ -73,25 +74,33 @@ def _chosen_rows(node: Node, sample: int) -> tuple[Index, str]:
     # Evenly spaced rows could fall in step with labels that take turns.
     rng, where = generator_for("describe"), ""
     if node.chunked_bytes:
-        pool, chunks = _in_few_chunks(node, sample)
+        pool, part = _in_few_chunks(node, sample)
         rows = rng.choice(pool, min(sample, len(pool)), replace=False)
-        where = f" from {counted(chunks, 'chunk')}"
+        where = f" from {part}"
     else:
         rows = rng.choice(node.length, sample, replace=False)
     return np.sort(rows), f"Read {len(rows):,} of {node.length:,} rows, at random{where}."
 
 
-def _in_few_chunks(node: Node, sample: int) -> tuple[Index, int]:
-    """Rows from all along a dataset that lie in few chunks, and in how many."""
-    size = min(max(STRETCH_ROWS, sample), node.length)
-    starts = np.array([(node.length - size) * k // (STRETCHES - 1) for k in range(STRETCHES)])
-    rows = np.unique(starts[:, None] + np.arange(size))
-    ids = take(node, rows).chunking().chunks_of(np.arange(len(rows)))
+def _in_few_chunks(node: Node, sample: int) -> tuple[Index, str]:
+    """Enough rows from all along a dataset that lie in few chunks, and words for where."""
+    pool = take(node, rows := _stretches(node.length, max(STRETCH_ROWS, sample)))
+    if any(each.length > MOST_SHUFFLED_ROWS for each in pool.walk()):
+        # To list the chunks of so many rows might fill the memory.
+        return _stretches(node.length, sample), f"{STRETCHES} stretches"
+    ids = pool.chunking().chunks_of(np.arange(len(rows)))
     chosen = np.unique(ids)
-    # Small chunks have to be more, to hold the sample.
+    # It takes more chunks to hold the sample if they are small.
     if len(chosen) > (count := max(STRETCHES, -(-sample * len(chosen) // len(rows)))):
         chosen = np.unique(ids[np.linspace(0, len(ids) - 1, count).astype(np.intp)])
-    return rows[np.isin(ids, chosen)], len(chosen)
+    return rows[np.isin(ids, chosen)], counted(len(chosen), "chunk")
+
+
+def _stretches(length: int, size: int) -> Index:
+    """Evenly spaced runs of ``size`` rows each."""
+    size = min(size, length)
+    starts = np.array([(length - size) * k // (STRETCHES - 1) for k in range(STRETCHES)])
+    return np.unique(starts[:, None] + np.arange(size))
 
 
 def _first_blocks(flow: Flow, count: int) -> Iterator[tuple[Node, Block]]:
@@ -106,11 +115,16 @@ def _first_blocks(flow: Flow, count: int) -> Iterator[tuple[Node, Block]]:
 
 def _narrowed(node: Node) -> Node:
     """Without the columns that will not be shown, where they can be left unread."""
-    is_wide = node.schema.width > MOST_COLUMNS and not _holds_grids(node.schema)
-    return pick(node, range(MOST_COLUMNS)) if is_wide else node
+    if node.schema.width <= MOST_COLUMNS or _holds_grids(node.schema):
+        return node
+    # A slice keeps a sparse matrix sparse.
+    return (
+        node.column(slice(MOST_COLUMNS)) if node.schema.shape else pick(node, range(MOST_COLUMNS))
+    )
 
 
 def _holds_grids(schema: Schema) -> bool:
+    """Whether each row is an array with several axes, such as an image."""
     return len(schema.shape or ()) > 1
 
 
