@@ -26,6 +26,7 @@ from toys.sources.fronts import FRONTS, in_front
 from toys.store.cache import cache
 from toys.store.flat_map import flat_map
 from toys.store.save import save
+from toys.summary import describe
 
 
 def fronted(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,6 +87,7 @@ class Verbs:
     cache = method(cache)
     save = save
     batches = batches
+    describe = describe
     names = looks.names
     lengths = looks.lengths
     arrays = looks.arrays

@@ -190,7 +190,10 @@ def _by_class(order: Codes, groups: Codes, classes: Codes) -> Iterator[Codes]:
     class_of[groups] = classes
     class_of = take_lean(class_of, order)
     bounds = offsets_of(np.bincount(class_of))
-    order = take_lean(order, class_of.argsort(kind="stable").astype(order.dtype))
+    places = np.multiply(class_of, len(order), dtype=np.intp)  # A stable argsort takes more memory.
+    places += np.arange(len(order), dtype=order.dtype)
+    places.sort()
+    order = order.take(np.remainder(places, len(order), out=places))
     return (order[a:b] for a, b in pairwise(bounds.data))
 
 

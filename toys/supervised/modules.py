@@ -1,4 +1,4 @@
-"""Looking into the user's module, also where torch has compiled, scripted or wrapped it."""
+"""Looking into the user's module, also where torch has compiled or wrapped it."""
 
 import copy
 import inspect
@@ -17,23 +17,13 @@ def own_copy(module: Any) -> nn.Module:
     # Lazy batch norm has buffers that torch cannot copy.
     lazy: list[Any] = [each for each in built.buffers() if nn.parameter.is_lazy(each)]
     blanks = {id(each): type(each)(device=each.device, dtype=each.dtype) for each in lazy}
-    twin = copy.deepcopy(built, blanks)  # A function may hand out the same layers every time.
-    for weights in twin.parameters():
-        if not weights.is_leaf:  # A scripted module's are copied with clone().
-            weights.detach_().requires_grad_()
-    return twin
+    return copy.deepcopy(built, blanks)  # A function may hand out the same layers every time.
 
 
 def unwrapped(module: Any) -> Any:
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
     return unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module
-
-
-def is_a(module: nn.Module, *kinds: type) -> bool:
-    """``isinstance``. A scripted module only remembers the name of its class."""
-    names = [kind.__name__ for kind in kinds]
-    return isinstance(module, kinds) or getattr(module, "original_name", None) in names
 
 
 def needs_stack(module: nn.Module, width: int, columns: list[Any]) -> bool:
@@ -46,9 +36,6 @@ def needs_stack(module: nn.Module, width: int, columns: list[Any]) -> bool:
 
 def _arguments(module: nn.Module) -> tuple[int, float]:
     """The fewest and the most that ``forward`` takes by position."""
-    if schema := getattr(module.forward, "schema", None):
-        own = schema.arguments[1:]
-        return sum(not each.has_default_value() for each in own), len(own)
     every = inspect.signature(module.forward).parameters.values()
     own = [each for each in every if each.kind < each.VAR_POSITIONAL]
     is_open = any(each.kind == each.VAR_POSITIONAL for each in every)
@@ -59,7 +46,7 @@ def _arguments(module: nn.Module) -> tuple[int, float]:
 def running_statistics(module: nn.Module) -> Iterator[None]:
     """Have batch norm use its running statistics for a while, since one row has none."""
     kinds = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
-    layers = [each for each in module.modules() if is_a(each, *kinds) and each.training]
+    layers = [each for each in module.modules() if isinstance(each, kinds) and each.training]
     for layer in layers:
         layer.eval()
     try:

@@ -25,7 +25,7 @@ from toys.estimators.reading import Chunk
 from toys.estimators.streaming import Data, head
 from toys.estimators.weights import nonzero
 from toys.supervised.mlp import MLP
-from toys.supervised.modules import is_a, unwrapped
+from toys.supervised.modules import unwrapped
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
@@ -236,11 +236,11 @@ class Classification(Objective):
         )
 
     def _check_logits(self, last: Any) -> None:
-        while is_a(last := unwrapped(last), nn.Sequential):
+        while isinstance(last := unwrapped(last), nn.Sequential):
             *_, last = last.children()
         wants_probabilities = self.loss is functional.binary_cross_entropy
         wants_probabilities |= isinstance(self.loss, nn.BCELoss)
-        if wants_probabilities or is_a(last, nn.Sigmoid, nn.Softmax):
+        if wants_probabilities or isinstance(last, nn.Sigmoid | nn.Softmax):
             raise ValueError(
                 "a classifier's module must give logits, not probabilities. Drop its last sigmoid "
                 "or softmax, and use BCEWithLogitsLoss in place of BCELoss."
