@@ -265,6 +265,44 @@ def select(draw, a, wanted, by_name):
     return with_each(a, toys.select(a.dataset, *keys), change, f"select({a.code}, *{keys})")
 
 
+def _are_named_alike(a):
+    keys = names(a.specimen)
+    is_one = len({names(row) for row in a.all_rows}) == 1
+    return is_one and keys and all(keys) and len(set(keys)) == len(keys)
+
+
+@operation(2, replaces=st.booleans(), given=st.sampled_from(["function", "values"]))
+def assign(draw, a, replaces, given):
+    keys = names(a.specimen)
+    if not _are_named_alike(a) or ("new" in keys and not replaces):
+        return a
+    name = keys[0] if replaces else "new"
+
+    def value(row):
+        return fingerprint(cells(row)[-1]) % 200
+
+    def change(row):
+        columns = dict(zip(keys, cells(row), strict=True)) | {name: value(row)}
+        return packed(list(columns), list(columns.values()), row)
+
+    column = value if given == "function" else np.array(list(map(value, a.rows)), int).tolist()
+    dataset = toys.assign(a.dataset, **{name: column})
+    return with_each(a, dataset, change, f"assign({a.code}, {name}=<{given}>)")
+
+
+@operation(2)
+def rename_and_drop(draw, a):
+    keys = names(a.specimen)
+    if not _are_named_alike(a) or len(keys) < 2:
+        return a
+
+    def change(row):
+        return packed([*keys[1:-1], keys[0]], cells(row)[1:], row)
+
+    dataset = toys.drop(a.dataset, keys[0]).rename({keys[-1]: keys[0]})
+    return with_each(a, dataset, change, f"rename_and_drop({a.code})")
+
+
 def _spoil(cell):
     """Change a cell in place, which must not reach the source."""
     if getattr(cell, "ndim", 0):

@@ -124,6 +124,13 @@ def test_mixed_photos_make_balanced_batches_that_resume(tmp_path):
         assert_identical(list(resumed), [batch for batch, _ in whole[2:]])
 
 
+@needs_data
+def test_raw_penguins_go_from_a_frame_to_a_score():
+    from examples import penguins
+
+    assert penguins.main(DATA / "penguins/penguins_raw.csv") > 0.9
+
+
 def test_the_forecast_beats_repeating_the_last_week():
     from examples import forecast
 

@@ -72,7 +72,7 @@ def test_repr_draws_the_expression():
     secret = toys.columns(x=[123456, 654321])
     ds = toys.zip(toys.concat(secret, secret)[1:], np.zeros(3))
     assert repr(ds).splitlines()[:4] == [
-        "zip: 3 rows",
+        "zip: 3 rows of 'x', None",
         "|- subset: 3 rows",
         "|  `- concat: 4 rows",
         "|     |- columns('x'): 2 rows",

@@ -89,7 +89,7 @@ def default_target(node: Node, weight: int | None) -> int:
     schema = node.schema
     if (schema.column_meanings[last + 1 - step] if schema.known else schema.meaning).assigned:
         raise ValueError(
-            f"the last column, {node.describe().names[last + 1 - step]!r}, was added by assign, "
+            f"the last column, {node.describe().names[last + 1 - step]!r}, came from assign, "
             "and may be a feature. Say which column is the target, with target=."
         )
     return last + 1 - step

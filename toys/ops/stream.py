@@ -138,7 +138,8 @@ class Shards(Flow):
             block = Objects(rows.copy())
             rows.clear()
             # Tuples are batched by position, so those with names must be lined up.
-            is_named = isinstance(block.data[0], tuple) and schema_of(block.data[0]).named
+            first = schema_of(block.data[0] if isinstance(block.data[0], tuple) else ())
+            is_named = first.named and (all(first.names) or len(set(map(len, block.data))) == 1)
             yield node_of(transposed(block.data)) if is_named else InMemory(block)
 
 

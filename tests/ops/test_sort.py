@@ -1,0 +1,30 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toys
+
+_CELLS = [
+    st.integers(-2, 2),
+    st.sampled_from([0.5, -np.inf, 2.0, np.nan]),
+    st.sampled_from(["a", "B", "", "é", None]),
+    st.sampled_from([pd.Timestamp("2020-01-01"), pd.Timestamp("1999-05-05"), pd.NaT]),
+]
+
+
+@given(st.data(), st.integers(1, 12), st.booleans(), st.booleans())
+def test_the_order_is_that_of_pandas(data, length, descending, by_both):
+    cells = st.sampled_from(_CELLS).flatmap(lambda c: st.lists(c, min_size=length, max_size=length))
+    frame = pd.DataFrame({"a": data.draw(cells), "b": data.draw(cells), "n": range(length)})
+    keys = ["a", "b"] if by_both else "a"
+    expected = frame.sort_values(keys, ascending=not descending, kind="stable")
+    assert list(toys.sort(frame, keys, descending=descending)["n"]) == expected["n"].tolist()
+
+
+def test_no_rows_and_cells_without_an_order():
+    assert len(toys.columns(x=[1])[:0].sort("x")) == 0
+    for cells in np.zeros((2, 3)), [1, "a"], [[1], [2, 3]]:
+        with pytest.raises(TypeError, match="cannot sort by column 'x'"):
+            toys.columns(x=cells).sort("x")

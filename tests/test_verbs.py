@@ -1,0 +1,101 @@
+"""Columns by name, methods, and what an editor sees."""
+
+import inspect
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import toys
+from tests.support import plain
+from toys.core.hints import TORCH_ARGUMENTS
+from toys.streams import Stream
+from toys.view import View
+
+FRAME = pd.DataFrame({"fare": [1.5, 2.5, 4.0], "city": ["a", "b", "a"], "n": [3, 2, 1]})
+
+
+def test_a_column_by_name():
+    ds = toys.concat(FRAME)
+    assert list(ds["city"]) == ["a", "b", "a"] and ds["n"][1] == 2 and list(ds["n"][1:]) == [2, 1]
+    assert toys.shape(toys.columns(y=ds["fare"])) == ((),)
+    assert toys.names(ds[["n", "fare"]]) == ("n", "fare")
+    assert list(ds[(ds["city"] == "a") & (ds["n"] < 3)]["fare"]) == [4.0]
+    assert list(ds.assign(each=ds["fare"] / ds["n"])["each"]) == [0.5, 1.25, 4.0]
+    assert plain(list(ds["n"].batches(2))) == [[3, 2], [1]]
+    assert list(toys.stream([0], lambda _: FRAME)["n"]) == [3, 2, 1]
+    with pytest.raises(ValueError, match="fare"):
+        ds["fair"]
+
+
+def test_each_function_of_one_dataset_is_a_method_with_its_docstring():
+    functions = {name: getattr(toys, name) for name in toys.__all__}
+    first = {
+        name: next(iter(inspect.signature(function).parameters.values()))
+        for name, function in functions.items()
+        if inspect.isfunction(function)
+    }
+    expected = [name for name, each in first.items() if each.name in ("ds", "dataset")]
+    assert len(expected) > 20
+    for name in set(expected) - {"shape"}:
+        for front in View, Stream:
+            assert getattr(front, name).__doc__ == functions[name].__doc__
+
+
+def test_methods_chain_on_views_and_streams():
+    for ds in toys.concat(FRAME), toys.stream([0], lambda _: FRAME):
+        chain = ds.filter(lambda row: row["n"] > 1).map(np.negative, column="n").select("n")
+        assert plain(list(chain.batches(2))) == [[[-3, -2]]]
+
+
+def test_rows_are_read_by_name_wherever_they_are_met(tmp_path):
+    (tmp_path / "cat.jsonl").write_text('{"x": 1}\n')
+    listing = toys.files(tmp_path, "{label}.jsonl")
+    assert listing[0]["label"] == next(iter(listing))["label"] == "cat"
+    assert toys.map(FRAME, lambda row: {**row, "n": 0})[0] == {"fare": 1.5, "city": "a", "n": 0}
+    plain_listing = toys.files(tmp_path, "*.jsonl")
+    assert list(toys.map(toys.lines(plain_listing), json.loads)) == [{"x": 1}]
+    rows = toys.stream(plain_listing, lambda path: Path(path).read_text().splitlines())
+    assert list(rows) == ['{"x": 1}']
+
+
+def test_a_repr_names_the_columns():
+    assert repr(toys.concat(FRAME)[1:]).startswith("subset: 2 rows of 'fare', 'city', 'n'")
+
+
+def test_back_to_a_frame():
+    frame = FRAME.assign(gap=[1.0, None, 2.0], day=pd.date_range("2020-01-01", periods=3))
+    pd.testing.assert_frame_equal(toys.concat(frame)[:].to_frame(), frame)
+    assert toys.to_frame(FRAME, "polars").to_dict(as_series=False) == FRAME.to_dict("list")
+    wide = toys.columns(x=FRAME[["fare", "n"]], city=FRAME["city"]).to_frame()
+    assert list(wide.columns) == ["fare", "n", "city"]
+
+
+def test_batches_names_every_argument_of_torch():
+    assert set(TORCH_ARGUMENTS) <= set(inspect.signature(toys.batches).parameters)
+
+
+PROGRAM = """\
+import toys
+ds = toys.columns([1], [2])
+toys.batches(ds, shufle=True)
+toys.nonexistent
+ds.map(abs, colum=0)
+reveal_type(ds[:3].map(abs).shuffle())
+reveal_type(toys.supervised.LeastSquares()(ds).predict(ds))
+toys.batches(ds, 4, shuffle=True, seed=0)
+"""
+
+
+def test_a_type_checker_sees_mistakes_and_types(tmp_path):
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", program]
+    said = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    assert re.findall(r"program.py:(\d+): error", said.stdout) == ["3", "4", "5"], said.stdout
+    view, predictions = re.findall(r'Revealed type is "(.*)"', said.stdout)
+    assert view == "toys.view.View" and "ndarray" in predictions
