@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from toys.estimators.model import Model as Model
     from toys.estimators.wrapped import from_sklearn as from_sklearn
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Dataset",
