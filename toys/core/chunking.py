@@ -19,6 +19,7 @@ ROW_BYTES = 32
 FREE_RUNS = 4096
 """Rows that lie in no chunk are cut into so many runs, to be spread over the windows."""
 FEWEST_CHUNKS = 4
+MOST_RUNS = 2**26
 
 
 class Chunking(NamedTuple):
@@ -89,6 +90,11 @@ class Chunking(NamedTuple):
             return self._replace(bounds=(-((rows.start - bounds) // rows.step)).clip(0, len(rows)))
         if isinstance(rows, Cycle) and rows.places.step > 0 and len(rows) > len(ids):
             laps = rows.places[-1] // rows.period + 1
+            if laps * len(ids) > MOST_RUNS:
+                raise OverflowError(
+                    f"a repeat of data in chunks passes through at most {MOST_RUNS:,} chunks, not "
+                    f"{laps * len(ids):,}. Repeat it fewer times, and loop over the loader."
+                )
             bounds = offsets_of(np.tile(np.diff(bounds), laps))
             return self._replace(bounds=bounds, ids=np.tile(ids, laps)).at(rows.places)
         if len(rows) > MOST_SHUFFLED_ROWS:

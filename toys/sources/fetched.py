@@ -23,6 +23,12 @@ class Fetched(Source):
         """Copy rows into a new C-contiguous array."""
         raise NotImplementedError
 
+    def copy_column(self, rows: Index, position: int | slice) -> NDArray[Any]:
+        # Whole rows may be far larger than what is kept of them.
+        step = max(2**22 // max(prod(self.shape), 1), 1)
+        pieces = [rows[k : k + step] for k in range(0, len(rows) or 1, step)]
+        return np.concatenate([self.copy(each)[:, position].copy() for each in pieces])
+
     def row(self, i: int) -> Any:
         return self.copy(np.array([i]))[0]
 
@@ -45,7 +51,4 @@ class FetchedColumn(Fetched):
         self.source, self.position = source, position
 
     def copy(self, rows: Index) -> NDArray[Any]:
-        # Whole rows may be far larger than what is kept of them.
-        step = max(2**22 // max(prod(self.source.shape), 1), 1)
-        pieces = [rows[k : k + step] for k in range(0, len(rows) or 1, step)]
-        return np.concatenate([self.source.copy(each)[:, self.position].copy() for each in pieces])
+        return self.source.copy_column(rows, self.position)

@@ -23,6 +23,9 @@ class SparseMatrix(Fetched):
     def copy(self, rows: Index) -> NDArray[Any]:
         return self.fetch(rows).data  # type: ignore[no-any-return]
 
+    def copy_column(self, rows: Index, position: int | slice) -> NDArray[Any]:
+        return self.matrix[rows][:, [position]].toarray()[:, 0]  # type: ignore[no-any-return]
+
     def column(self, position: Any) -> Node:
         if isinstance(position, slice):
             return SparseMatrix(self.matrix[:, position]).rooted(self.origin())
