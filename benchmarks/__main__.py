@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
@@ -11,12 +13,12 @@ from benchmarks.report import GPU_SUITE, SUITES, save
 
 
 def run(suite: str, text: str, rounds: int) -> list[Result]:
-    results = []
+    start, results = time.perf_counter(), []
     for case in importlib.import_module(f"benchmarks.suites.{suite}").cases():
         if text in case.name:
-            found = measure(case, rounds)
-            print(case.name, *found, sep="\n", flush=True)
-            results += found
+            results.append(measure(case, rounds))
+            print(results[-1], flush=True)
+    print(f"The suite {suite} took {time.perf_counter() - start:.0f} s.\n", flush=True)
     return results
 
 
@@ -33,6 +35,8 @@ def main() -> None:
         parser.error(f"this machine has no suite {unknown.pop()!r}. Choose from {suites}.")
     if options.save and (options.suites not in ([], [GPU_SUITE]) or options.k):
         parser.error(f"--save needs a run of everything, or of {GPU_SUITE} alone.")
+    # toys.cache forks its workers whatever Python's default is, so every peer gets to fork too.
+    multiprocessing.set_start_method("fork")
     results = {}
     for suite in options.suites or suites:
         with ProcessPoolExecutor(1) as fresh:  # No suite inherits another's memory or threads.

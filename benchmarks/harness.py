@@ -15,6 +15,9 @@ import torch
 
 Run = Callable[[], Any]
 
+LIMIT = 0.85
+"""The target beside a bare take or copy, which toys can approach but hardly beat."""
+
 
 def same_values(ours: Any, theirs: Any) -> None:
     """Assert that two results hold the same values, whatever their containers."""
@@ -42,6 +45,10 @@ class Case:
 
     Every function does the whole job, construction included. If it returns batches, as the default
     ``check`` expects, they are drained inside the timing.
+
+    The first peer is what people usually write, and the fastest of the others is published as the
+    expert's. A peer with "toys" in its name is only a reference. Neighbouring cases that are named
+    "job: variant" share the row of their job.
     """
 
     name: str
@@ -56,38 +63,61 @@ class Case:
     """Makes this a comparison of memory, such as by :func:`peak`."""
     budget: float | None = None
     """Milliseconds or megabytes that toys should stay under."""
+    checks: dict[str, Callable[[Any, Any], None]] = field(default_factory=dict)
+    """Replaces ``check`` for these peers, such as one that draws other random numbers."""
+    remark: Callable[[], str] | None = None
+    """Called after the rounds, for something else that they measured."""
 
 
 @dataclass
-class Result:
-    case: str
+class Comparison:
     peer: str
-    ours: float
-    theirs: float
-    unit: str
+    ratio: float
+    """The peer's cost divided by that of toys."""
     target: float | None
     is_rival: bool
-    """Whether the peer does the same job."""
-
-    @property
-    def ratio(self) -> float:
-        return self.theirs / self.ours
+    """Whether the peer does the same job without toys."""
 
     @property
     def missed(self) -> bool:
         return self.ratio < (self.target or self.is_rival)
 
+
+@dataclass
+class Result:
+    name: str
+    cost: float
+    unit: str
+    comparisons: list[Comparison]
+    remark: str = ""
+
+    @property
+    def rivals(self) -> list[Comparison]:
+        return [each for each in self.comparisons if each.is_rival]
+
+    @property
+    def usual(self) -> Comparison | None:
+        return next(iter(self.rivals), None)
+
+    @property
+    def expert(self) -> Comparison | None:
+        return min(self.rivals[1:], key=lambda each: each.ratio, default=None)
+
     def __str__(self) -> str:
-        target = "" if self.target is None else f"  target {self.target:.3g}x"
-        costs = f"{self.theirs:10.3f} against {self.ours:.3f} {self.unit}"
-        return f"  {self.peer:<34}{self.ratio:9.2f}x {costs}{target}{' MISSED' * self.missed}"
+        lines = [self.name, f"  {'toys':<46}{self.cost:12.3f} {self.unit}"]
+        for each in self.comparisons:
+            cost = f"{each.ratio * self.cost:12.3f} {self.unit}"
+            target = "" if each.target is None else f"  target {each.target:.3g}x"
+            verdict = each.missed * ("  MISSED" if each.target else "  LOST")
+            lines.append(f"  {each.peer:<46}{cost}{each.ratio:9.2f}x{target}{verdict}")
+        return "\n  ".join(filter(None, ["\n".join(lines), self.remark]))
 
 
-def measure(case: Case, rounds: int) -> list[Result]:
+def measure(case: Case, rounds: int) -> Result:
     """Check each peer against toys, then measure them all in turn and take the medians."""
     for name, peer in case.peers.items():
         if name not in case.unchecked:
-            case.check(_seeded(case.toys, case), _seeded(peer, case))
+            case.checks.get(name, case.check)(_seeded(case.toys, case), _seeded(peer, case))
     gc.collect()
     gc.freeze()  # Or whichever run meets a full collection would pay for all the suite's objects.
     runs = {"toys": case.toys, **case.peers}
@@ -103,11 +133,12 @@ def measure(case: Case, rounds: int) -> list[Result]:
     if case.budget is not None:
         budget = f"a budget of {case.budget:,.0f} {unit}"
         theirs[budget], targets[budget] = case.budget, 1
-    rivals = case.peers.keys() - case.unchecked
-    return [
-        Result(case.name, name, ours, cost, unit, targets.get(name), name in rivals)
+    rivals = {name for name in case.peers if name not in case.unchecked and "toys" not in name}
+    comparisons = [
+        Comparison(name, cost / ours, targets.get(name), name in rivals)
         for name, cost in theirs.items()
     ]
+    return Result(case.name, ours, unit, comparisons, case.remark() if case.remark else "")
 
 
 def peak(run: Run) -> float:
@@ -136,12 +167,12 @@ def _seeded(run: Run, case: Case) -> Any:
 
 
 def _milliseconds(run: Run, drain: bool) -> float:
-    """The time of one run; quick ones are repeated for a tenth of a second and averaged."""
+    """The time of one run; quick ones are repeated for a twentieth of a second and averaged."""
     gc.collect(1)
     finish = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     finish()
     start, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 0.1:
+    while (elapsed := time.perf_counter() - start) < 0.05:
         result = run()
         if drain:
             deque(result, 0)
@@ -151,8 +182,12 @@ def _milliseconds(run: Run, drain: bool) -> float:
     return 1e3 * elapsed / count
 
 
-def shuffled(length: int, batch_size: int) -> tuple[torch.Tensor, ...]:
-    """A shuffled DataLoader's batches of row numbers, for peers that loop by hand."""
+def permutation(length: int) -> torch.Tensor:
+    """A shuffled DataLoader's order of rows, for peers that loop by hand."""
     torch.empty((), dtype=torch.int64).random_()
     seed = int(torch.empty((), dtype=torch.int64).random_())
-    return torch.randperm(length, generator=torch.Generator().manual_seed(seed)).split(batch_size)
+    return torch.randperm(length, generator=torch.Generator().manual_seed(seed))
+
+
+def shuffled(length: int, batch_size: int) -> tuple[torch.Tensor, ...]:
+    return permutation(length).split(batch_size)

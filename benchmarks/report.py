@@ -5,15 +5,15 @@ import platform
 from datetime import date
 from importlib.metadata import version
 from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.harness import Result
+from benchmarks.harness import Comparison, Result
 
 SUITES = {
+    "training": "Whole training runs",
     "core": "Arrays and foreign rows",
     "algebra": "Composed datasets",
     "sources": "Sources",
@@ -67,18 +67,55 @@ def rounded(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
+def span(numbers: list[float]) -> str:
+    return " to ".join(dict.fromkeys(map(rounded, (min(numbers), max(numbers)))))
+
+
+def cell(comparisons: list[Comparison]) -> str:
+    """The ratio, target and name of a peer, over all the variants of a job."""
+    if not comparisons:
+        return ""
+    ratio = f"{span([each.ratio for each in comparisons])}x"
+    if any(each.missed for each in comparisons):
+        ratio = f"**{ratio}**"
+    if targets := [each.target for each in comparisons if each.target not in (None, 1)]:
+        ratio += f" ({span(targets)})"
+    return f"{ratio} {', or '.join(dict.fromkeys(each.peer for each in comparisons))}"
+
+
+def lowest(result: Result) -> float:
+    return min(each.ratio for each in result.rivals or result.comparisons)
+
+
+def row(job: str, variants: list[Result]) -> list[str]:
+    # A peer that is neither the usual nor the fastest is only published if it has beaten toys or
+    # its target.
+    others: dict[str, list[Comparison]] = {}
+    for result in variants:
+        for each in result.comparisons:
+            if each not in (result.usual, result.expert) and (each.missed or not each.is_rival):
+                others.setdefault(each.peer, []).append(each)
+    notes = [*map(cell, others.values()), *(each.remark for each in variants if each.remark)]
+    if len(variants) > 1:
+        worst = min(variants, key=lowest).name.partition(": ")[2]
+        notes.append(f"lowest of {len(variants)}: {worst}")
+    return [
+        job if len(variants) > 1 else variants[0].name,
+        f"{span([each.cost for each in variants])} {variants[0].unit}",
+        cell([each.usual for each in variants if each.usual]),
+        cell([each.expert for each in variants if each.expert]),
+        "; ".join(notes),
+    ]
+
+
 def table(title: str, results: list[Result]) -> str:
-    lines = [title, "~" * len(title), "", ".. list-table::", "   :widths: 45 12 43"]
-    lines += ["   :header-rows: 1", "", "   * - Job", "     - toys", "     - Peer / toys (target)"]
-    for case, group in groupby(results, attrgetter("case")):
-        peers = list(group)
-        lines += [f"   * - {case}", f"     - {rounded(peers[0].ours)} {peers[0].unit}"]
-        for k, result in enumerate(peers):
-            ratio = (
-                f"**{rounded(result.ratio)}x**" if result.missed else f"{rounded(result.ratio)}x"
-            )
-            target = "" if result.target in (None, 1) else f" ({rounded(result.target)})"
-            lines.append(f"     {' ' if k else '-'} | {ratio}{target} {result.peer}")
+    jobs = groupby(results, lambda result: result.name.partition(": ")[0])
+    rows = [["Job", "toys", "Usual peer", "Expert peer", "Notes"]]
+    rows += [row(job, list(variants)) for job, variants in jobs]
+    lines = [title, "~" * len(title), "", ".. list-table::", "   :widths: 28 10 20 20 22"]
+    lines += ["   :header-rows: 1", ""]
+    for first, *rest in rows:
+        lines += [f"   * - {first}", *(f"     - {text}".rstrip() for text in rest)]
     return "\n".join(lines)
 
 
@@ -87,19 +124,20 @@ def chart(results: dict[str, list[Result]], path: Path) -> None:
 
     ratios = {}
     for suite, found in results.items():
-        rivals = [r for r in found if r.is_rival and r.unit == "ms" and "toys" not in r.peer]
-        jobs = groupby(rivals, attrgetter("case"))
-        if worst := [min(result.ratio for result in peers) for _, peers in jobs]:
-            ratios[SUITES[suite]] = np.array(worst)
-    figure = Figure((8, 4.2), layout="constrained")
+        if timed := [each for each in found if each.rivals and each.unit == "ms"]:
+            ratios[SUITES[suite]] = np.array([(each.usual.ratio, lowest(each)) for each in timed])
+    figure = Figure((8, 5), layout="constrained")
     ax = figure.subplots()
     for k, each in enumerate(ratios.values()):
-        heights = k + np.linspace(-0.25, 0.25, len(each))
-        ax.scatter(each, heights, 16, np.where(each < 1, "tab:red", "tab:blue"), alpha=0.8)
+        usual, fastest = each.T
+        heights = k + np.linspace(-0.3, 0.3, len(each))
+        ax.scatter(usual, heights, 16, facecolors="none", edgecolors="0.6")
+        ax.scatter(fastest, heights, 16, np.where(fastest < 1, "tab:red", "tab:blue"), alpha=0.8)
         ax.axhline(k + 0.5, color="0.9", linewidth=0.8)
     ax.axvline(1, color="0.3", linewidth=0.8)
     ax.set_yticks(range(len(ratios)), list(ratios))
-    ax.set(xscale="log", ylim=(len(ratios) - 0.5, -0.5), title="Each job beside its fastest peer")
+    ax.set(xscale="log", ylim=(len(ratios) - 0.5, -0.5))
+    ax.set_title("toys beside the usual peer (rings) and the fastest (dots)")
     ax.set_xlabel("the peer's time divided by that of toys; red is a loss")
     ax.xaxis.set_major_formatter("{x:g}x")
     figure.savefig(path, dpi=120)

@@ -28,12 +28,12 @@ def regression(rows, features, shared=0):
     return X, X @ RNG.standard_normal(features) + RNG.standard_normal(rows)
 
 
-def least_squares(name, X, y, fit, targets=None, peers=(LinearRegression, Ridge), **data):
-    settings = {LinearRegression: {}, Ridge: {"alpha": 1e-9, "solver": "cholesky"}}
+def least_squares(name, X, y, fit, targets=None, **data):
+    peers = LinearRegression(), Ridge(alpha=1e-9, solver="cholesky")
     return Case(
-        f"least squares, {len(X):,} x {X.shape[1]:,}, {name}",
+        f"least squares, {len(X):,} x {X.shape[1]:,}: {name}",
         lambda: fit(X, y, **data).coef_,
-        {p.__name__: lambda p=p: p(**settings[p]).fit(X, y, **data).coef_ for p in peers},
+        {type(p).__name__: lambda p=p: p.fit(X, y, **data).coef_ for p in peers},
         targets or {},
         check=close,
         drain=False,
@@ -51,15 +51,15 @@ def least_squares_cases():
         X, y = regression(*size)
         for name, fit in ways.items():
             yield least_squares(name, X, y, fit, targets)
-    name = "memory of least squares, 1,000,000 x 50"
-    yield Case(name, lambda: LeastSquares()(X, y), {}, megabytes=peak, budget=100)
-    yield least_squares("frame", pd.DataFrame(X), y, LeastSquares(), peers=[Ridge])
-    yield least_squares("far from zero", X + 100, y, LeastSquares(), {"Ridge": 2}, [Ridge])
+    yield least_squares("frame", pd.DataFrame(X), y, LeastSquares())
+    yield least_squares("far from zero", X + 100, y, LeastSquares(), {"Ridge": 2})
     weights = RNG.random(len(X))
-    yield least_squares("weighted", X, y, LeastSquares(), peers=[Ridge], sample_weight=weights)
+    yield least_squares("weighted", X, y, LeastSquares(), sample_weight=weights)
     yield least_squares("correlated", *regression(1_000_000, 50, 10), LeastSquares(), tall)
     yield least_squares("estimator(X, y)", *regression(20_000, 1000), LeastSquares(), wide)
     yield least_squares("correlated", *regression(20_000, 1000, 10), LeastSquares(), wide)
+    name = "memory of least squares, 1,000,000 x 50"
+    yield Case(name, lambda: LeastSquares()(X, y), {}, megabytes=peak, budget=100)
 
 
 def grid_search(rows, features, shared=0, targets=None):
@@ -77,13 +77,16 @@ def grid_search(rows, features, shared=0, targets=None):
         Ridge(alphas[means.argmax()], solver="cholesky").fit(X, y)
         return means
 
-    peers = {"Ridge(alphas)": by_hand}
-    if features < 1000:  # With more, it is too slow to time again and again.
-        peers["GridSearchCV(Ridge)"] = lambda: search.fit(X, y).cv_results_["mean_test_score"]
+    peers = {
+        "GridSearchCV(Ridge)": lambda: search.fit(X, y).cv_results_["mean_test_score"],
+        "Ridge(alphas)": by_hand,
+    }
+    if features >= 1000:  # Its 51 fits are too slow to time again and again.
+        del peers["GridSearchCV(Ridge)"]
     ours = GridSearchCV(LeastSquares(), {"alpha": alphas})
     return Case(
         f"grid search, 5 folds x 10 alphas, {rows:,} x {features:,}"
-        + ", correlated" * bool(shared),
+        + (": correlated" if shared else ": independent"),
         lambda: ours(X, y).cv_results_["mean_test_score"],
         peers,
         targets or {},
@@ -129,7 +132,7 @@ def gradient_descent(optimizer, interface, regress=False):
         return weights(module)
 
     return Case(
-        f"gradient descent, small MLP, batch 64, {optimizer.__name__}, {interface}"
+        f"gradient descent, small MLP, batch 64: {optimizer.__name__}, {interface}"
         + ", regression" * regress,
         ours,
         {"skorch": with_skorch, "hand-written loop": by_hand},
@@ -156,7 +159,13 @@ def scoring(rows, features):
         ),
     }
     for name, (run, other) in jobs.items():
-        yield Case(f"{name}, {size}", run, {"scikit-learn": other}, check=close, drain=False)
+        yield Case(
+            f"other estimator calls, {size}: {name}",
+            run,
+            {"scikit-learn": other},
+            check=close,
+            drain=False,
+        )
 
 
 def cases():

@@ -8,18 +8,21 @@ import numpy as np
 import PIL.Image
 import torch
 import torchvision.transforms as v1
-from torch.utils.data import ConcatDataset, DataLoader, Dataset, random_split
+from torch.nn.functional import affine_grid, grid_sample
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, default_collate, random_split
 from torchvision.datasets import ImageFolder
 from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import toys
 from benchmarks.harness import Case, shuffled
+from benchmarks.peers import crop_and_flip, image_batches, on_threads, order, same
 from tests.photos import made
 from tests.support import DATA
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 STOCK, FOLDER = "DataLoader", "ImageFolder"
+BY_HAND = "NumPy on whole batches"
 DECODE, OPENCV = "decode_image with v2", "OpenCV with albumentations"
 
 
@@ -32,14 +35,20 @@ def augmenting(version):
     return [version.RandomCrop(32, padding=4), version.RandomHorizontalFlip(), *as_floats(version)]
 
 
-def one_word(name, ds, size, target=None, **options):
+def one_word(name, ds, size, target=None, expert=None, **options):
     return Case(
         f"{name}, batch {size}",
         lambda: toys.batches(ds, size, shuffle=True, **options),
-        {STOCK: lambda: DataLoader(ds, size, shuffle=True)},
+        {STOCK: lambda: DataLoader(ds, size, shuffle=True), **(expert or {})},
         {STOCK: target} if target else {},
-        **({"check": same_shapes} if options else {}),
+        checks=dict.fromkeys([*(expert or {}), *([STOCK] if options else [])], same_shapes),
     )
+
+
+def by_hand(pixels, labels, size, augment=crop_and_flip):
+    pixels, channels = np.ascontiguousarray(pixels), pixels.shape[1]
+    arguments = pixels, np.asarray(labels), size, MEAN[:channels], STD[:channels], augment
+    return {BY_HAND: lambda: image_batches(*arguments)}
 
 
 def same_shapes(ours, theirs):
@@ -58,37 +67,56 @@ def in_memory(folder):
         ds.transform = v1.Compose(steps)
         return ds
 
-    for version, label in (v1, ""), (v2, " in v2"):
+    versions = {"v1": v1, "v2": v2}
+    for label, version in versions.items():
         ds = with_transform("MNIST", as_floats(version, 1))
-        yield one_word(f"MNIST, ToTensor and Normalize{label}", ds, 64, 50)
-        ds = with_transform("CIFAR10", augmenting(version))
-        yield one_word(f"CIFAR10, crop, flip and normalise{label}", ds, 128, 20)
+        expert = by_hand(ds.data[:, None].numpy(), ds.targets.numpy(), 64, same)
+        yield one_word(f"MNIST, ToTensor and Normalize: {label}", ds, 64, 50, expert)
 
-    cifar = with_transform("CIFAR10", augmenting(v1))
-    pixels, labels = (
-        torch.from_numpy(cifar.data).permute(0, 3, 1, 2).contiguous(),
-        torch.tensor(cifar.targets),
+    cifar, job = (
+        with_transform("CIFAR10", augmenting(v1)),
+        "crop, flip and normalise 32 x 32 images",
     )
+    pixels = torch.from_numpy(cifar.data).permute(0, 3, 1, 2).contiguous()
+    labels = torch.tensor(cifar.targets)
     steps = torch.nn.Sequential(
         K.RandomCrop((32, 32), padding=4), K.RandomHorizontalFlip(), K.Normalize(MEAN, STD)
     )
+
+    def expert(rows=slice(None), size=128, augment=crop_and_flip):
+        return by_hand(pixels.numpy()[rows], labels.numpy()[rows], size, augment)
+
+    def kornia():
+        return ((steps(pixels[i] / 255), labels[i]) for i in shuffled(len(labels), 128))
+
     peer = "kornia on gathered batches"
-    yield Case(
-        "CIFAR10, crop, flip and normalise, batch 128, beside kornia",
-        lambda: toys.batches(cifar, 128, shuffle=True),
-        {peer: lambda: ((steps(pixels[i] / 255), labels[i]) for i in shuffled(len(labels), 128))},
-        {peer: 4},
-        same_shapes,
-    )
-    yield one_word("the same with seed=", cifar, 128, seed=0)
-    yield one_word("the same after random_split", random_split(cifar, [0.8, 0.2])[0], 128)
+    case = one_word(f"{job}: CIFAR10, v1", cifar, 128, 20, {**expert(), peer: kornia})
+    case.targets[peer] = 4
+    yield case
+    ds = with_transform("CIFAR10", augmenting(v2))
+    yield one_word(f"{job}: CIFAR10, v2", ds, 128, 20, expert())
+    yield one_word(f"{job}: with seed=", cifar, 128, expert=expert(), seed=0)
+    part = random_split(cifar, [0.8, 0.2])[0]
+    yield one_word(f"{job}: after random_split", part, 128, expert=expert(part.indices))
     svhn = with_transform("SVHN", augmenting(v1), 5000)
-    yield one_word("SVHN twice in a ConcatDataset", ConcatDataset([svhn, svhn]), 128)
-    yield one_word("100 rows of CIFAR10", with_transform("CIFAR10", augmenting(v1), 100), 8)
-    jitter = with_transform("CIFAR10", [v1.RandomRotation(10), *augmenting(v1)], 3000)
-    yield one_word("CIFAR10 with RandomRotation first, which is unknown", jitter, 128)
+    twice = by_hand(np.concatenate([svhn.data] * 2), np.tile(svhn.labels, 2), 128)
+    yield one_word(f"{job}: SVHN in a ConcatDataset", ConcatDataset([svhn, svhn]), 128, None, twice)
     view = toys.map(toys.columns(pixels, labels), v2.Compose(augmenting(v2)), column=0)
-    yield one_word("map of those transforms over a tensor", view[:5000], 128)
+    yield one_word(f"{job}: map over a tensor", view[:5000], 128, expert=expert(slice(5000)))
+    few = with_transform("CIFAR10", augmenting(v1), 100)
+    yield one_word(f"{job}: 100 rows", few, 8, expert=expert(slice(100), 8))
+
+    def rotate(images):
+        angles = torch.empty(len(images)).uniform_(-10, 10).deg2rad()
+        cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
+        matrices = torch.stack([cos, -sin, zero, sin, cos, zero], 1).view(-1, 2, 3)
+        grid = affine_grid(matrices, images.shape, align_corners=False)
+        turned = grid_sample(torch.from_numpy(images).float(), grid, "nearest", align_corners=False)
+        return crop_and_flip(turned.byte().numpy())
+
+    jitter = with_transform("CIFAR10", [v1.RandomRotation(10), *augmenting(v1)], 3000)
+    name = "CIFAR10 with RandomRotation first, which is unknown"
+    yield one_word(name, jitter, 128, expert=expert(slice(3000), augment=rotate))
 
 
 class Files(Dataset):
@@ -139,16 +167,28 @@ def photos(folder, side, count, targets, stored_targets=None, quality=90):
 
         return Case(name, run, peers, dict(zip(peers, targets, strict=False)), same_shapes)
 
-    name = f"{side:,}-pixel JPEGs of quality {quality}, resized crop, flip and normalise"
+    name = f"{side:,}-pixel JPEGs, resized crop, flip and normalise: quality {quality}"
     yield case(f"images of {name}", toys.images(root), targets)
     if stored_targets:
-        yield one_word(f"ImageFolder of {side}-pixel JPEGs", image_folder, 64, 1)
+        name = f"ImageFolder of {side}-pixel JPEGs"
+        yield one_word(name, image_folder, 64, 1, {OPENCV: peers[OPENCV]})
         toys.save(toys.images(root, size=256), f"{folder}/store")
-        yield case(
-            "the same from stored pixels, size=256", toys.load(f"{folder}/store"), stored_targets
-        )
-        one = {"toys without threads": case("", toys.images(root), ()).toys}
-        yield case("images on 2 threads", toys.images(root), (), one, threads=2)
+        stored = toys.load(f"{folder}/store")
+        # An expert who has the room would also decode only once.
+        decoded = [(image.permute(1, 2, 0).contiguous().numpy(), 0) for image, _ in stored]
+        kept = Files(decoded, lambda image: album(image=image)["image"])
+        also = {"albumentations on kept pixels": lambda: DataLoader(kept, 64, shuffle=True)}
+        yield case("the same from stored pixels, size=256", stored, stored_targets, peers | also)
+
+        def threaded(ds):
+            def read(index):
+                return default_collate([ds[i] for i in index])
+
+            return lambda: on_threads(read, order(count, 64), 2)
+
+        two = {f"{name}, 2 threads": threaded(datasets[name]) for name in (FOLDER, OPENCV)}
+        two["toys without threads"] = case("", toys.images(root), ()).toys
+        yield case("images on 2 threads", toys.images(root), (), two, threads=2)
 
 
 def cases():

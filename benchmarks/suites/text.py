@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 import toys
 from benchmarks.harness import Case
+from benchmarks.peers import Rows, order, packed_tokens
 from tests.support import DATA
 
 TRL, MAP = "TRL's pack_dataset", "Hugging Face's batched map"
@@ -50,10 +51,15 @@ def packing(count, size, targets):
     rows = min(len(packed), 4000)
     packed, peer, stock = packed[:rows], peer.select(range(rows)), "DataLoader with TRL's collator"
     collator = DataCollatorForLanguageModeling(0)
+    whole = next(iter(toys.batches(packed, rows, collate_fn=toys.collate.Tokens(0))))
+    padded = [whole[key].int().numpy() for key in ("input_ids", "position_ids")]
     yield Case(
-        f"{rows:,} of those rows through Tokens, batch 8",
+        f"{rows:,} packed rows of {size:,} through Tokens, batch 8",
         lambda: toys.batches(packed, 8, shuffle=True, collate_fn=toys.collate.Tokens(0)),
-        {stock: lambda: DataLoader(peer, 8, shuffle=True, collate_fn=collator)},
+        {
+            stock: lambda: DataLoader(peer, 8, shuffle=True, collate_fn=collator),
+            "take from padded rows": lambda: (packed_tokens(*padded, i) for i in order(rows, 8)),
+        },
         targets and {stock: 20},
         as_many_tokens,
     )
@@ -81,12 +87,27 @@ def tokenising(folder):
         where = {"cache_file_name": f"{folder}/tokens.arrow", "load_from_cache_file": False}
         return table.map(tokenise, batched=True, remove_columns="text", **where)
 
+    def bare():
+        encodings = tokenizer.backend_tokenizer.encode_batch_fast(texts)
+        ids = [each.ids for each in encodings]
+        table = pa.table({"input_ids": pa.array(ids, pa.list_(pa.int32()))})
+        with pa.ipc.new_file(f"{folder}/bare.arrow", table.schema) as file:
+            file.write(table)
+        return ({"input_ids": each} for each in ids)
+
     def same_ids(ours, theirs):
         assert [list(row["input_ids"]) for row in ours] == [list(r["input_ids"]) for r in theirs]
 
     name = f"{len(texts):,} reviews to stored tokens"
-    yield Case(name, first, {MAP: peer}, {MAP: 1}, same_ids, drain=False)
-    once = "the first run"
+    yield Case(
+        name,
+        first,
+        {MAP: peer, "encode_batch_fast to Arrow": bare},
+        {MAP: 1},
+        same_ids,
+        drain=False,
+    )
+    once = "the first run of toys"
     yield Case(f"{name}, second run", again, {once: first}, {once: 20}, same_ids, drain=False)
 
 
@@ -100,10 +121,23 @@ def series():
         windows = toys.windows(frame, 28, ahead=7, **groups)
         return toys.batches(toys.select(windows, "price", "sold", "future"), 256, shuffle=True)
 
-    def by_hand(frame):
+    def arrays(frame):
         frame = frame.sort_values("shop", kind="stable")
         shops, price, sold = (frame[name].to_numpy() for name in frame)
-        starts = rng.permutation(np.flatnonzero(shops[:-34] == shops[34:]))
+        return np.flatnonzero(shops[:-34] == shops[34:]), price, sold
+
+    def usual(frame):
+        starts, price, sold = arrays(frame)
+
+        def window(i):
+            start, now = starts[i], starts[i] + 28
+            return price[start:now], sold[start:now], sold[now : now + 7]
+
+        return DataLoader(Rows(len(starts), window), 256, shuffle=True)
+
+    def by_hand(frame):
+        starts, price, sold = arrays(frame)
+        starts = rng.permutation(starts)
         price, sold = (np.lib.stride_tricks.sliding_window_view(a, 35) for a in (price, sold))
         for own in np.split(starts, range(256, len(starts), 256)):
             yield [torch.from_numpy(a) for a in (price[own, :28], sold[own, :28], sold[own, 28:])]
@@ -113,11 +147,15 @@ def series():
         np.testing.assert_allclose(*totals)
 
     by_time = frame.iloc[np.arange(count * days).reshape(count, days).T.ravel()].copy()
-    for order, own in ("series", frame), ("time", by_time):
+    for key, own in ("series", frame), ("time", by_time):
         yield Case(
-            f"windows over {count:,} series sorted by {order}, batch 256",
+            f"windows over {count:,} series, batch 256: sorted by {key}",
             lambda own=own: epoch(own, groups="shop"),
-            {one: lambda: deque(epoch(frame), 0), "NumPy by hand": lambda own=own: by_hand(own)},
+            {
+                "DataLoader": lambda own=own: usual(own),
+                "NumPy by hand": lambda own=own: by_hand(own),
+                one: lambda: deque(epoch(frame), 0),
+            },
             {one: 1 / 1.5},
             same_totals,
             unchecked=(one,),
