@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import multiprocessing
+import os
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -14,10 +16,12 @@ from benchmarks.report import GPU_SUITE, SUITES, save
 
 def run(suite: str, text: str, rounds: int) -> list[Result]:
     start, results = time.perf_counter(), []
-    for case in importlib.import_module(f"benchmarks.suites.{suite}").cases():
-        if text in case.name:
-            results.append(measure(case, rounds))
-            print(results[-1], flush=True)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TOYS_CACHE"] = cache  # Or the indexes of temporary files would pile up at home.
+        for case in importlib.import_module(f"benchmarks.suites.{suite}").cases():
+            if text in case.name:
+                results.append(measure(case, rounds))
+                print(results[-1], flush=True)
     print(f"The suite {suite} took {time.perf_counter() - start:.0f} s.\n", flush=True)
     return results
 

@@ -1,9 +1,6 @@
 """Shuffled batches of arrays and of foreign rows, in one process."""
 
-import os
-import subprocess
-import sys
-from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,29 +15,19 @@ from torch.utils.data import (
 )
 
 import toys
-from benchmarks.harness import Case, shuffled
+from benchmarks.harness import LIMIT, Case, permutation, shuffled
+from benchmarks.peers import STOCK, TAKE, Pairs, pair_loop, same, take
 
 RNG = np.random.default_rng(0)
-
-
-class Pairs:
-    """The Dataset class that people write."""
-
-    def __init__(self, X, y):
-        self.X, self.y = X, y.tolist()
-
-    def __len__(self):
-        return len(self.X)
-
-    def __getitem__(self, i):
-        return self.X[i], self.y[i]
+SAMPLER, BLOCKS = "BatchSampler as sampler", "take 1 MB, then split"
+INDEXING, COPY = "tensor[idx]", "one copy of the array"
 
 
 def labelled(*shape, dtype=np.float32):
     return (RNG.random(shape, np.float32) * 255).astype(dtype), RNG.integers(0, 10, shape[0])
 
 
-def arrays(name, X, y, size, targets=(), tensors=False):
+def arrays(name, X, y, size, targets, tensors=False):
     Xt, yt = torch.from_numpy(X), torch.from_numpy(y)
     stock = TensorDataset(Xt, yt)
     table = TensorDict({"X": Xt, "y": yt}, [len(X)])
@@ -50,20 +37,27 @@ def arrays(name, X, y, size, targets=(), tensors=False):
         return DataLoader(stock, batch_size=None, sampler=sampler)
 
     def tensordict():
-        loader = DataLoader(table, size, shuffle=True, collate_fn=lambda batch: batch)
+        loader = DataLoader(table, size, shuffle=True, collate_fn=same)
         return ((batch["X"], batch["y"]) for batch in loader)
 
+    def in_blocks():
+        count = max(10**6 // (size * X[0].nbytes), 1)
+        for block in take(count * size, np.ascontiguousarray(X), y):
+            yield from zip(*(column.split(size) for column in block), strict=True)
+
     peers = {
-        "DataLoader": lambda: DataLoader(stock, size, shuffle=True),
-        "BatchSampler as sampler": batch_sampler,
+        STOCK: lambda: DataLoader(stock, size, shuffle=True),
+        SAMPLER: batch_sampler,
         "tensordict": tensordict,
-        "hand-written X[idx]": lambda: ((Xt[i], yt[i]) for i in shuffled(len(X), size)),
+        INDEXING: lambda: ((Xt[i], yt[i]) for i in shuffled(len(X), size)),
+        TAKE: lambda: take(size, np.ascontiguousarray(X), y),
+        BLOCKS: in_blocks,
     }
     return Case(
-        f"{name}, batch {size:,}",
+        name,
         lambda: toys.batches(stock if tensors else toys.columns(X, y), size, shuffle=True),
         peers,
-        dict(zip(peers, targets, strict=False)),
+        targets,
     )
 
 
@@ -79,68 +73,49 @@ def subset_of_concat():
     def ours():
         return toys.subset(toys.concat(*(toys.columns(*part) for part in parts)), rows)
 
+    def joined():
+        whole = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        for index in np.split(rows.take(permutation(len(rows))), len(rows) // 256):
+            yield [torch.from_numpy(column.take(index, 0)) for column in whole]
+
+    peers = {
+        STOCK: lambda: DataLoader(stock(), 256, shuffle=True),
+        "concatenate, then take": joined,
+    }
     for name, make in {"toys' functions": ours, "torch's classes": stock}.items():
         yield Case(
-            f"subset of a concat of 8, made with {name}, batch 256",
+            f"subset of a concat of 8, batch 256: made with {name}",
             lambda make=make: toys.batches(make(), 256, shuffle=True),
-            {"DataLoader": lambda: DataLoader(stock(), 256, shuffle=True)},
-            {"DataLoader": 25},
+            peers,
+            {STOCK: 25},
         )
 
 
 def foreign(name, dataset, size, target):
-    return Case(
-        f"{name}, batch {size}",
-        lambda: toys.batches(dataset, size, shuffle=True),
-        {"DataLoader": lambda: DataLoader(dataset, size, shuffle=True)},
-        {"DataLoader": target},
-    )
-
-
-@contextmanager
-def busy_core():
-    spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        yield
-    finally:
-        spinner.kill()
-        spinner.wait()
-
-
-def python(code):
-    as_installed = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # pip compiles what it installs.
-    return lambda: subprocess.run([sys.executable, "-c", code], env=as_installed).returncode
+    peers = {
+        STOCK: partial(DataLoader, dataset, size, shuffle=True),
+        "a bare loop": partial(pair_loop, dataset, size),
+    }
+    return Case(name, partial(toys.batches, dataset, size, shuffle=True), peers, {STOCK: target})
 
 
 def cases():
     X, y = labelled(200_000, 32)
-    yield arrays("200,000 x 32 float32", X, y, 64, (40, 10, 10, 3))
-    yield arrays("200,000 x 32 float32", X, y, 1024, (100, 10, 10, 2))
-    yield arrays("200,000 x 32 float32 in a TensorDataset", X, y, 64, (40, 10, 10, 3), tensors=True)
-    yield arrays("200,000 x 32 float32 in Fortran order", np.asfortranarray(X), y, 64)
-    yield arrays("200,000 x 31 float32, strided", X[:, :-1], y, 64)
-    yield arrays("20,000 x 32 float32", X[:20_000], y[:20_000], 1, (1,))
-    yield arrays("10 x 32 float32", X[:10], y[:10], 4, (1,))
-    yield foreign("200,000 foreign (array, int) rows", Pairs(X, y), 64, 3)
-    yield foreign("20,000 foreign (array, int) rows", Pairs(X[:20_000], y[:20_000]), 1, 1)
-    yield foreign("10 foreign (array, int) rows", Pairs(X[:10], y[:10]), 4, 1)
-    yield from subset_of_concat()
+    limits = {TAKE: LIMIT, BLOCKS: LIMIT}
+    job, targets = "200,000 x 32 float32", {STOCK: 40, SAMPLER: 10, INDEXING: 3, **limits}
+    yield arrays(f"{job}: batch 64", X, y, 64, targets)
+    yield arrays(f"{job}: in a TensorDataset, batch 64", X, y, 64, targets, tensors=True)
+    yield arrays(f"{job}: batch 1,024", X, y, 1024, targets | {STOCK: 100, INDEXING: 2})
+    yield arrays(f"{job} in Fortran order, batch 64", np.asfortranarray(X), y, 64, {})
 
     images, labels = labelled(50_000, 32, 32, 3, dtype=np.uint8)
-    case = arrays("50,000 x 32x32x3 uint8", images, labels, 128, (10, 5, 5, 3))
-    case.peers["one copy of the array"] = images.copy
-    case.targets["one copy of the array"] = 1 / 1.5
-    case.unchecked = ("one copy of the array",)
+    targets = {STOCK: 10, SAMPLER: 5, "tensordict": 5, INDEXING: 3, COPY: 1 / 1.5, **limits}
+    case = arrays("50,000 x 32x32x3 uint8, batch 128", images, labels, 128, targets)
+    case.peers[COPY], case.unchecked = images.copy, (COPY,)
     yield case
-    with busy_core():
-        yield arrays("other core busy: 200,000 x 32 float32", X, y, 1024)
-        yield arrays("other core busy: 50,000 x 32x32x3 uint8", images, labels, 128)
+    yield from subset_of_concat()
+    yield foreign("200,000 foreign (array, int) rows, batch 64", Pairs(X, y), 64, 3)
 
-    yield Case(
-        "import toys",
-        python("import toys"),
-        {"import torch": python("import torch")},
-        {"import torch": 1 / 1.1},
-        check=np.testing.assert_equal,
-        drain=False,
-    )
+    for job, rows, size in ("10,000 rows, batch 1", 10_000, 1), ("10 rows, batch 4", 10, 4):
+        yield arrays(f"{job}: arrays", X[:rows], y[:rows], size, {STOCK: 1})
+        yield foreign(f"{job}: foreign", Pairs(X[:rows], y[:rows]), size, 1)

@@ -7,16 +7,14 @@ from functools import cache, partial, reduce
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import scipy.sparse
 
 import toys
+from benchmarks.features import FEATURES
 from benchmarks.harness import Case, peak
 from toys.collate import Pad
-from toys.supervised import LeastSquares
 
 RNG = np.random.default_rng(2)
-ROWS, HUGE = 2_000_000, 10**10
+ROWS, HUGE = 1_000_000, 10**10
 TEN = "10 runs on a tenth"
 
 
@@ -26,32 +24,12 @@ def table(n):
 
 
 @cache
-def frame(n):
-    return pd.DataFrame({"x": RNG.random(n), "name": RNG.integers(0, 10**6, n).astype(str)})
-
-
-@cache
-def sparse(n):
-    return scipy.sparse.random_array((n, 50), density=0.05, format="csr", rng=RNG)
-
-
-@cache
 def tokens(n):
     return toys.columns([[7] * size for size in RNG.integers(1, 12, n).tolist()])
 
 
 def epoch(ds, **options):
     deque(toys.batches(ds, 256, shuffle=True, **options), 0)
-
-
-def stored(n):
-    with tempfile.TemporaryDirectory() as folder:
-        toys.save(table(n), f"{folder}/store")
-        epoch(toys.load(f"{folder}/store"))
-
-
-def parts(n):
-    return (table(n)[start : start + 500] for start in range(0, n, 500))
 
 
 @cache
@@ -73,55 +51,87 @@ def first_batch(n, step):
     return next(iter(loader))
 
 
+def opened(folder, n):
+    toys.save(toys.columns(np.zeros((n, 16), np.float32), ["text"] * n), f"{folder}/{n}")
+    return partial(toys.load, f"{folder}/{n}")
+
+
+def feature_epoch(name, folder, count, as_stream=False, **options):
+    feature = FEATURES[name](tempfile.mkdtemp(dir=folder), count)
+
+    def run():
+        ds = toys.shuffle(feature.stream(), buffer=1000) if as_stream else feature.view()
+        settings = {"shuffle": not as_stream, "collate_fn": feature.collate_fn, **options}
+        deque(toys.batches(ds, feature.size, **settings), 0)
+
+    return run
+
+
 JOBS = {
     "an epoch of arrays": lambda n: epoch(table(n)),
     "a seeded, sharded epoch": lambda n: epoch(table(n), seed=0, shard=(0, 4)),
-    "an epoch of a frame": lambda n: epoch(frame(n)),
-    "an epoch of a sparse matrix": lambda n: epoch(toys.columns(sparse(n))),
-    "an epoch of windows": lambda n: epoch(toys.windows(table(n), 8)),
-    "an epoch of a concat of 500-row slices": lambda n: epoch(toys.concat(*parts(n))),
     "an epoch of a concat that grew a part at a time": lambda n: epoch(
         reduce(toys.concat, small_tables(n))
     ),
-    "an epoch of 500-row slices joined by +": lambda n: epoch(reduce(operator.add, parts(n))),
     "a bucketed, padded epoch": lambda n: epoch(tokens(n), bucket=0, collate_fn={0: Pad()}),
     "a stratified split": lambda n: toys.split(table(n), 0.8, stratify=1),
-    "a weighted mix": lambda n: toys.mix(table(n), table(n)[::7], weights=[1, 1]),
-    "save, load and an epoch": stored,
-    "least squares": lambda n: LeastSquares()(table(n)),
 }
+FEATURE_JOBS = [
+    ("images", 1000, "on threads", {"threads": 2}),
+    ("pack and Tokens", 30_000, "of a stream", {"as_stream": True}),
+    ("flat_map", 30_000, "of a stream", {"as_stream": True}),
+    ("windows with groups", 1_000_000, "on threads", {"threads": 2}),
+    ("parquet", 1_000_000, "on threads", {"threads": 2}),
+    ("tar", 20_000, "as a stream", {"as_stream": True}),
+    ("a checked store", 100_000, "on threads", {"threads": 2}),
+]
 
 
-def cases():
-    for name, job in JOBS.items():
-        job(ROWS // 10), job(ROWS)  # Makes the data.
+def tenfold(folder):
+    runs = {
+        f"{name}, {ROWS:,} rows": [partial(job, n) for n in (ROWS, ROWS // 10)]
+        for name, job in JOBS.items()
+    }
+    for name, count, how, options in FEATURE_JOBS:
+        sizes = count, count // 10
+        runs[f"{name} {how}, {count:,} rows"] = [
+            feature_epoch(name, folder, n, **options) for n in sizes
+        ]
+    for name, (large, small) in runs.items():
+        large(), small()  # Makes the data.
         yield Case(
-            f"{name}, {ROWS:,} rows",
-            lambda job=job: job(ROWS),
-            {TEN: lambda job=job: [job(ROWS // 10) and None for _ in range(10)]},
+            f"time: {name}",
+            large,
+            {TEN: lambda small=small: [small() and None for _ in range(10)]},
             drain=False,
             unchecked=(TEN,),
         )
+    for name, (large, small) in runs.items():
         yield Case(
-            f"memory of {name}",
-            lambda job=job: peak(lambda: job(ROWS)),
-            {TEN: lambda job=job: 10 * peak(lambda: job(ROWS // 10))},
+            f"memory: {name}",
+            partial(peak, large),
+            {TEN: lambda small=small: 10 * peak(small)},
             unchecked=(TEN,),
-            megabytes=lambda run: run(),
+            megabytes=operator.call,
         )
-    for step, where in (0, "the first batch"), (HUGE * 9 // 10 // 1024 // 64, "resuming at 90%"):
-        small, name = "the first batch of 1,000,000", f"{where} of {HUGE:,} rows on 1,024 ranks"
-        run = partial(first_batch, HUGE, step)
-        peers = {small: partial(first_batch, 10**6, 0)}
-        yield Case(name, run, peers, {small: 1 / 3}, drain=False, unchecked=(small,))
-        yield Case(f"memory of {name}", run, {}, megabytes=peak, budget=100)
-    for count in 300, 3000:
-        with tempfile.TemporaryDirectory() as folder:
-            few, many = lines_in(folder, 30), lines_in(folder, count)
-            yield Case(
-                f"a shuffled epoch of the lines of {count:,} files",
-                lambda many=many: epoch(many),
-                {"30 files": lambda few=few: epoch(few)},
-                drain=False,
-                unchecked=("30 files",),
-            )
+
+
+def beside_less(name, run, less, small, target=None):
+    return Case(name, run, {less: small}, {less: target}, drain=False, unchecked=(less,))
+
+
+def cases():
+    with tempfile.TemporaryDirectory() as folder:
+        yield from tenfold(folder)
+        large, small = opened(folder, 2_000_000), opened(folder, 10)
+        yield beside_less("open a store of 2,000,000 rows", large, "10 rows", small, 1 / 1.5)
+        many, few = (partial(epoch, lines_in(folder, count)) for count in (3000, 30))
+        yield beside_less("a shuffled epoch of the lines of 3,000 files", many, "30 files", few)
+
+    job, small = f"a batch of {HUGE:,} rows on 1,024 ranks", partial(first_batch, 10**6, 0)
+    steps = {"the first": 0, "resuming at 90%": HUGE * 9 // 10 // 1024 // 64}
+    runs = {where: partial(first_batch, HUGE, step) for where, step in steps.items()}
+    for where, run in runs.items():
+        yield beside_less(f"{job}: {where}", run, "the first of 1,000,000", small, 1 / 3)
+    for where, run in runs.items():
+        yield Case(f"memory of that batch: {where}", run, {}, megabytes=peak, budget=100)

@@ -1,28 +1,51 @@
 """Workers, threads, and loaders that a framework rebuilds."""
 
 import io
+import multiprocessing
 import time
-from itertools import islice
+from functools import partial
+from itertools import batched
 
+import grain
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from spdl.pipeline import PipelineBuilder
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 import toys
 from benchmarks.harness import Case
-from benchmarks.suites.algebra import Rows
-from benchmarks.suites.core import Pairs, labelled
+from benchmarks.peers import (
+    STOCK,
+    Batches,
+    Forwards,
+    Pairs,
+    Rows,
+    as_tensors,
+    on_threads,
+    same,
+    stack_pairs,
+)
+from benchmarks.suites.core import labelled
 from tests.support import DATA
 
 
-def with_workers(name, dataset, size, target):
-    return Case(
-        f"{name}, batch {size}, 2 workers",
-        lambda: toys.batches(dataset, size, shuffle=True, num_workers=2),
-        {"DataLoader": lambda: DataLoader(dataset, size, shuffle=True, num_workers=2)},
-        {"DataLoader": target},
-    )
+def stack_arrays(rows):
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
+def take_pair(X, y, index):
+    return as_tensors([X.take(index, 0), y.take(index)])
+
+
+def with_workers(name, dataset, size, target, method="fork"):
+    options = {"shuffle": True, "num_workers": 2, "multiprocessing_context": method}
+    stock = partial(DataLoader, dataset, size, **options)
+    peers = {
+        STOCK: stock,
+        "workers that send arrays": lambda: map(as_tensors, stock(collate_fn=stack_arrays)),
+    }
+    return Case(name, partial(toys.batches, dataset, size, **options), peers, {STOCK: target})
 
 
 def photos():
@@ -32,15 +55,20 @@ def photos():
         image = Image.open(io.BytesIO(jpegs[i % len(jpegs)])).convert("RGB")
         return np.array(image.resize((224, 224))), i
 
-    return Rows(384, decode)
+    return Rows(192, decode)
 
 
-class Forwards(IterableDataset):
-    def __init__(self, rows):
-        self.rows = rows
+def workers(X, y):
+    job = f"{len(X):,} foreign (array, int) rows, batch 64, 2 workers"
+    yield with_workers(f"{job}: forked", Pairs(X, y), 64, 4)
+    # The server imports what a script would have imported at its top.
+    multiprocessing.set_forkserver_preload(["toys", __name__])
+    yield with_workers(f"{job}: from a fork server", Pairs(X, y), 64, None, "forkserver")
 
-    def __iter__(self):
-        return iter(self.rows())
+    job = "large rows, 2 workers"
+    yield with_workers(f"{job}: 8 MB a batch", Pairs(*labelled(2048, 32_768)), 64, 1)
+    if DATA.is_dir():
+        yield with_workers(f"{job}: decoding COCO photos", photos(), 32, 1)
 
 
 def streams(X):
@@ -57,65 +85,74 @@ def streams(X):
 
     stream = toys.stream(shards, read)
     chained = toys.map(toys.filter(stream, lambda y: y % 3, column=1), np.sqrt, column=0)
-    for name, ours, theirs in ("", stream, rows), ("filter and map of ", chained, kept_roots):
+    for name, ours, theirs in ("as read", stream, rows), ("filter and map", chained, kept_roots):
         yield Case(
-            f"{name}a stream of {len(X):,} (array, int) rows, batch 64",
-            lambda ours=ours: toys.batches(ours, 64),
-            {"DataLoader": lambda theirs=theirs: DataLoader(Forwards(theirs), 64)},
+            f"a stream of {len(X):,} (array, int) rows, batch 64: {name}",
+            partial(toys.batches, ours, 64),
+            {
+                STOCK: partial(DataLoader, Forwards(theirs), 64),
+                "itertools.batched": lambda theirs=theirs: map(stack_pairs, batched(theirs(), 64)),
+            },
         )
 
 
-def hinted(X, y):
-    tensors = TensorDataset(torch.from_numpy(X), torch.from_numpy(y))
+def threads():
+    waiting = Rows(1024, lambda i: time.sleep(0.002) or i)
+
+    def pool():
+        def read(index):
+            return default_collate([waiting[i] for i in index])
+
+        return on_threads(read, batched(range(len(waiting)), 16), 16)
+
+    def spdl():
+        builder = PipelineBuilder().add_source(range(len(waiting)))
+        builder = builder.pipe(waiting.__getitem__, concurrency=16, output_order="input")
+        pipeline = builder.aggregate(16).pipe(torch.tensor).add_sink(4).build(num_threads=16)
+        with pipeline.auto_stop():
+            yield from pipeline
+
+    def grain_threads():
+        return (
+            grain.MapDataset.source(waiting).to_iter_dataset(grain.ReadOptions(16, 256)).batch(16)
+        )
+
+    peers = {
+        "DataLoader, 16 workers": lambda: DataLoader(waiting, 16, num_workers=16),
+        "ThreadPoolExecutor": pool,
+        "SPDL": spdl,
+        "Grain": grain_threads,
+    }
     return Case(
-        f"{len(X):,} x 32 float32 with batch 64 and shuffling as hints",
-        lambda: toys.batches(toys.hint(toys.columns(X, y), batch_size=64, shuffle=True)),
-        {"DataLoader": lambda: DataLoader(tensors, 64, shuffle=True)},
+        "rows that each wait 2 ms, batch 16, 16 threads",
+        lambda: toys.batches(waiting, 16, threads=16),
+        peers,
+        {"SPDL": 1, "Grain": 1},
     )
 
 
-def profiling(X, y):
-    loader, peer = toys.batches(Pairs(X, y), 64, shuffle=True), "20 steps, unmeasured"
+def accelerated(X, y):
+    from accelerate import Accelerator
+
+    prepare = Accelerator(cpu=True).prepare_data_loader
+    tensors = TensorDataset(torch.from_numpy(X), torch.from_numpy(y))
+    whole = Batches(len(X), partial(take_pair, X, y))
     return Case(
-        "profile of foreign rows, batch 64, steps of 2 ms",
-        lambda: toys.profile(loader, step=0.002),
-        {peer: lambda: [time.sleep(0.002) for _ in islice(loader, 20)]},
-        drain=False,
-        unchecked=(peer,),
+        f"{len(X):,} x 32 float32 under Accelerate, batch 64",
+        lambda: prepare(toys.batches(tensors, 64, shuffle=True)),
+        {
+            STOCK: lambda: prepare(DataLoader(tensors, 64, shuffle=True)),
+            "take in __getitems__": lambda: prepare(
+                DataLoader(whole, 64, shuffle=True, collate_fn=same)
+            ),
+        },
+        {STOCK: 8},
     )
 
 
 def cases():
     X, y = labelled(100_000, 32)
-    yield with_workers("100,000 foreign (array, int) rows", Pairs(X, y), 64, 4)
-    large, labels = labelled(4096, 32_768)
-    yield with_workers("foreign rows, 8 MB a batch", Pairs(large, labels), 64, 1)
-    tensors = TensorDataset(torch.from_numpy(large), torch.from_numpy(labels))
-    yield with_workers("a TensorDataset, 8 MB a batch", tensors, 64, 1)
-    if DATA.is_dir():
-        yield with_workers("decoding COCO photos", photos(), 32, 1)
-
+    yield from workers(X, y)
     yield from streams(X)
-    yield hinted(X[:100], y[:100])
-    yield hinted(X, y)
-    yield profiling(X, y)
-
-    waiting = Rows(1024, lambda i: time.sleep(0.002) or (X[i], i))
-    yield Case(
-        "rows that each wait 2 ms, batch 16, 16 threads",
-        lambda: toys.batches(waiting, 16, shuffle=True, threads=16),
-        {"DataLoader, 2 workers": lambda: DataLoader(waiting, 16, shuffle=True, num_workers=2)},
-        {"DataLoader, 2 workers": 5},
-    )
-
-    from accelerate import Accelerator
-
-    prepare = Accelerator(cpu=True).prepare_data_loader
-    tensors = TensorDataset(torch.from_numpy(X), torch.from_numpy(y))
-    for size in (64, 256):
-        yield Case(
-            f"100,000 x 32 float32 under Accelerate, batch {size}",
-            lambda size=size: prepare(toys.batches(tensors, size, shuffle=True)),
-            {"DataLoader": lambda size=size: prepare(DataLoader(tensors, size, shuffle=True))},
-            {"DataLoader": 8},
-        )
+    yield threads()
+    yield accelerated(X, y)

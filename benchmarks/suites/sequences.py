@@ -6,18 +6,20 @@ from itertools import chain
 
 import numpy as np
 import torch
-from torch.nn.functional import one_hot
-from torch.nn.utils.rnn import pack_sequence, pad_sequence
+from numpy.lib.stride_tricks import sliding_window_view
+from torch.nn.utils.rnn import pack_padded_sequence, pack_sequence, pad_sequence
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 
 import toys
-from benchmarks.harness import Case, same_values, shuffled
-from toys.collate import List, Pack, Pad, Stack, Tuple
+from benchmarks.harness import LIMIT, Case, same_values
+from benchmarks.peers import STOCK, order
+from toys.collate import List, Pack, Pad
 from toys.samplers import FixedBucketSampler, SortedBucketSampler, TokenBudgetSampler
-from toys.transforms import Clip, OneHot, Vocab
+from toys.transforms import Vocab
 
 RNG = np.random.default_rng(0)
 pad = partial(pad_sequence, batch_first=True)
+FLAT = "gather from one flat buffer"
 
 
 class Corpus:
@@ -31,7 +33,8 @@ class Corpus:
         self.tensors = list(zip(map(torch.from_numpy, arrays), self.labels, strict=True))
         self.lists = list(zip(map(np.ndarray.tolist, arrays), self.labels, strict=True))
         self.packed = toys.columns(arrays, self.labels)
-        self.flat = np.concatenate(arrays)
+        self.flat = np.concatenate([*arrays, np.zeros(most, int)])
+        self.starts = self.lengths.cumsum() - self.lengths
 
 
 def stock(rows, size, collate):
@@ -50,72 +53,72 @@ def pad_lists(sequences):
     return pad([torch.tensor(sequence) for sequence in sequences])
 
 
-def flat_gather(corpus, size):
-    starts, labels = corpus.lengths.cumsum() - corpus.lengths, np.array(corpus.labels)
-    for index in map(torch.Tensor.numpy, shuffled(len(labels), size)):
-        lengths = corpus.lengths[index, None]
-        steps = np.arange(lengths.max())
-        ids = corpus.flat.take(starts[index, None] + steps, mode="clip") * (steps < lengths)
-        yield torch.from_numpy(ids), torch.from_numpy(labels[index])
+def flat_gather(corpus, size, finish=lambda ids, lengths: ids):
+    """Each row is a window of the buffer, whose surplus is then set to zero."""
+    labels, longest = np.array(corpus.labels), corpus.lengths.max()
+    windows = sliding_window_view(corpus.flat, longest)
+    surplus = np.arange(longest) >= np.arange(longest + 1)[:, None]
+    for index in order(len(labels), size):
+        lengths = corpus.lengths.take(index)
+        width = lengths.max()
+        ids = windows[corpus.starts.take(index), :width]
+        np.copyto(ids, 0, where=surplus[lengths, :width])
+        batch = finish(torch.from_numpy(ids), torch.from_numpy(lengths))
+        yield batch, torch.from_numpy(labels.take(index))
 
 
-def padding(corpus, size, targets=()):
+def padding(name, corpus, size, targets=()):
     peers = {
-        "pad_sequence over tensors": stock(corpus.tensors, size, pad),
+        "pad_sequence": stock(corpus.tensors, size, pad),
         "pad_sequence over lists": stock(corpus.lists, size, pad_lists),
-        "gather from one flat buffer": partial(flat_gather, corpus, size),
+        FLAT: partial(flat_gather, corpus, size),
     }
-    name = f"Pad, {corpus.name}, batch {size}"
-    return Case(
-        name, ours(corpus.packed, size, Pad()), peers, dict(zip(peers, targets, strict=False))
-    )
-
-
-def with_lengths_and_mask(sequences):
-    lengths = torch.tensor([len(sequence) for sequence in sequences])
-    batch = pad(sequences)
-    return batch, lengths, torch.arange(batch.shape[1]) < lengths[:, None]
+    targets = dict(zip(peers, targets, strict=False))
+    return Case(name, ours(corpus.packed, size, Pad()), peers, targets)
 
 
 def other_collators(corpus, size):
-    for name, collator, peer in [
-        ("Pad with lengths and mask", Pad(lengths=True, mask=True), with_lengths_and_mask),
-        ("Pack", Pack(), partial(pack_sequence, enforce_sorted=False)),
-        ("List", List(), list),
-    ]:
-        yield Case(
-            f"{name}, {corpus.name}, batch {size}",
-            ours(corpus.packed, size, collator),
-            {"torch over tensors": stock(corpus.tensors, size, peer)},
-        )
-    collate_fn = Tuple(Pad(), Stack())
-    for name, rows, peer in ("tensors", corpus.tensors, pad), ("lists", corpus.lists, pad_lists):
-        yield Case(
-            f"Pad in a stock DataLoader over {name}, {corpus.name}, batch {size}",
-            partial(DataLoader, rows, size, shuffle=True, collate_fn=collate_fn),
-            {"pad_sequence": stock(rows, size, peer)},
-        )
+    def packed(ids, lengths):
+        return pack_padded_sequence(ids, lengths, batch_first=True, enforce_sorted=False)
+
+    def listed():
+        for index in order(len(corpus.labels), size):
+            sequences, labels = zip(*(corpus.tensors[i] for i in index.tolist()), strict=True)
+            yield list(sequences), torch.tensor(labels)
+
+    job = f"other collators on those sequences, batch {size}"
+    pack = partial(pack_sequence, enforce_sorted=False)
+    yield Case(
+        f"{job}: Pack",
+        ours(corpus.packed, size, Pack()),
+        {
+            STOCK: stock(corpus.tensors, size, pack),
+            FLAT: partial(flat_gather, corpus, size, packed),
+        },
+    )
+    yield Case(
+        f"{job}: List",
+        ours(corpus.packed, size, List()),
+        {STOCK: stock(corpus.tensors, size, list), "a bare loop": listed},
+    )
 
 
 def large_cells():
     clips = [torch.rand(n, 80) for n in RNG.integers(200, 1000, 320)]
-    rows = [(clip, 0) for clip in clips]
-    peers = {"pad_sequence": stock(rows, 16, pad)}
-    name = "320 spectrograms of 200 to 1,000 frames, batch 16"
-    yield Case(f"Pad, {name}", ours(toys.columns(clips, [0] * 320), 16, Pad()), peers)
-    yield Case(f"Pad over foreign rows, {name}", ours(rows, 16, Pad()), peers)
 
-    def by_hand(photos):
-        batch = photos[0].new_zeros(len(photos), *np.max([p.shape for p in photos], axis=0))
-        for place, photo in zip(batch, photos, strict=True):
-            place[:, : photo.shape[1], : photo.shape[2]] = photo
-        return batch
+    def slices():
+        for index in order(len(clips), 16):
+            cells = [clips[i].numpy() for i in index]
+            batch = np.empty((len(cells), max(map(len, cells)), 80), np.float32)
+            for place, cell in zip(batch, cells, strict=True):
+                place[: len(cell)], place[len(cell) :] = cell, 0
+            yield torch.from_numpy(batch), torch.zeros(len(cells), dtype=torch.int64)
 
-    photos = [torch.ones(3, *RNG.integers(200, 400, 2), dtype=torch.uint8) for _ in range(320)]
-    yield Case(
-        "Pad on two axes, 320 photos, batch 16",
-        ours(toys.columns(photos, [0] * 320), 16, Pad(axis=(1, 2))),
-        {"slice assignment": stock([(photo, 0) for photo in photos], 16, by_hand)},
+    return Case(
+        "Pad, 320 spectrograms of 200 to 1,000 frames, batch 16",
+        ours(toys.columns(clips, [0] * 320), 16, Pad()),
+        {"pad_sequence": stock([(clip, 0) for clip in clips], 16, pad), "one copy": slices},
+        {"one copy": LIMIT},
     )
 
 
@@ -125,50 +128,45 @@ def same_rows(ours, theirs):
 
 def sampling(count):
     lengths = RNG.integers(12, 501, count)
-    peers = {"BatchSampler(RandomSampler)": lambda: BatchSampler(RandomSampler(lengths), 16, False)}
-    targets = dict.fromkeys(peers, 1) if count == 1_000_000 else {}
-    for kind, size in (
-        (FixedBucketSampler, 16),
-        (SortedBucketSampler, 16),
-        (TokenBudgetSampler, 4096),
-    ):
+
+    def pooled():
+        """Shuffles, sorts 100 batches at a time by length, and shuffles the batches."""
+        pools = np.split(RNG.permutation(count), range(1600, count, 1600))
+        rows = np.concatenate([pool[lengths[pool].argsort()] for pool in pools]).tolist()
+        return (rows[start : start + 16] for start in RNG.permutation(range(0, count, 16)).tolist())
+
+    usual = "BatchSampler(RandomSampler)"
+    peers = {usual: lambda: BatchSampler(RandomSampler(lengths), 16, False), "argsort": pooled}
+    targets = {usual: 1} if count == 1_000_000 else {}
+    sizes = {FixedBucketSampler: 16, SortedBucketSampler: 16, TokenBudgetSampler: 4096}
+    for kind, size in sizes.items():
         make = partial(kind, lengths, size, shuffle=True)
-        yield Case(f"{kind.__name__}, {count:,} lengths", make, peers, targets, same_rows)
+        yield Case(
+            f"buckets of {count:,} lengths: {kind.__name__}", make, peers, targets, same_rows
+        )
 
 
-def transforms(corpus, short):
-    yield Case(
-        f"Clip and Pad, {corpus.name}, batch 64",
-        ours(toys.map(corpus.packed, Clip(200), column=0), 64, Pad()),
-        {"slices": stock(corpus.tensors, 64, lambda batch: pad([each[:200] for each in batch]))},
-    )
-    yield Case(
-        f"OneHot and Pad, {short.name}, batch 64",
-        ours(toys.map(short.packed, OneHot(60), column=0), 64, Pad()),
-        {"one_hot": stock(short.tensors, 64, lambda b: pad([one_hot(x, 60).float() for x in b]))},
-    )
+def vocabularies(corpus, short):
     words = [[f"w{i}" for i in ids] for ids, _ in corpus.lists[:2000]]
     names = ["".join(chr(65 + i) for i in ids) for ids, _ in short.lists]
+
+    def ranked(counts):
+        return ["<pad>", "<unk>", *sorted(sorted(counts), key=counts.get, reverse=True)]
+
+    def updated(texts):
+        counts = Counter()
+        for text in texts:
+            counts.update(text)
+        return ranked(counts)
+
     for name, texts in {"2,000 lists of words": words, "25,000 short strings": names}.items():
-        vocab = Vocab(texts)
-        ids = {token: i for i, token in enumerate(vocab)}
-
-        def encode(batch, ids=ids):
-            return pad_lists([[ids.get(token, 1) for token in text] for text in batch])
-
-        def count(texts=texts):
-            counts = Counter(chain.from_iterable(texts))
-            return ["<pad>", "<unk>", *sorted(counts, key=lambda t: (-counts[t], t))]
-
         yield Case(
-            f"Vocab and Pad, {name}, batch 64",
-            ours(toys.map(toys.columns(texts, [0] * len(texts)), vocab, column=0), 64, Pad()),
-            {"dict look-ups": stock([(text, 0) for text in texts], 64, encode)},
-        )
-        yield Case(
-            f"building a Vocab, {name}",
+            f"building a Vocab: {name}",
             lambda texts=texts: Vocab(texts).tokens,
-            {"Counter and sorted": count},
+            {
+                "Counter.update": partial(updated, texts),
+                "one Counter": lambda texts=texts: ranked(Counter(chain.from_iterable(texts))),
+            },
             check=same_values,
             drain=False,
         )
@@ -176,12 +174,12 @@ def transforms(corpus, short):
 
 def cases():
     corpus, short = Corpus(25_000, 12, 500), Corpus(25_000, 2, 15, ids=60)
-    for size in 16, 64, 256:
-        yield padding(corpus, size, (3, 20))
-    yield padding(short, 64)
-    yield padding(Corpus(10, 2, 15), 4)
+    for size in 16, 256:
+        yield padding(f"Pad, {corpus.name}: batch {size}", corpus, size, (3, 20))
     yield from other_collators(corpus, 64)
-    yield from large_cells()
+    few = Corpus(10, 2, 15)
+    yield padding(f"Pad, {few.name}, batch 4", few, 4)
+    yield large_cells()
     yield from sampling(1_000_000)
     yield from sampling(1_000)
-    yield from transforms(corpus, short)
+    yield from vocabularies(corpus, short)

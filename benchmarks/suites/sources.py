@@ -1,9 +1,10 @@
-"""Shuffled batches from each kind of source, beside a Dataset class and the library's own indexing.
+"""Shuffled batches of 256 rows from each kind of source.
 
 Every peer gives the same values as toys, in the same order.
 """
 
 import glob
+import os
 import re
 import tempfile
 from functools import partial
@@ -21,28 +22,22 @@ from torch import from_numpy
 from torch.utils.data import DataLoader
 
 import toys
-from benchmarks.harness import Case, shuffled
-from benchmarks.suites.algebra import Rows
+from benchmarks.harness import LIMIT, Case, permutation
+from benchmarks.peers import STOCK, TAKE, Rows, order, take
 
 RNG = np.random.default_rng(0)
 SIZE = 256
-BY_HAND = "Dataset class under DataLoader"
+ONCE = "one to_numpy, then take"
 
 
-def compare(name, make, length, row, own, targets):
-    """``row`` reads one row, unless that is too slow to time. ``own`` holds the batch readers."""
+def compare(name, make, length, row, peers, targets):
+    """``row`` reads one row, for the Dataset class that people write."""
+    usual = {STOCK: lambda: DataLoader(Rows(length, row), SIZE, shuffle=True)}
+    return Case(name, lambda: toys.batches(make(), SIZE, shuffle=True), usual | peers, targets)
 
-    def loop(batch):
-        return (batch(index.numpy()) for index in shuffled(length, SIZE))
 
-    peers = {label: partial(loop, batch) for label, batch in own.items()}
-    goals = dict.fromkeys(own, targets[1]) if targets else {}
-    if row:
-        peers[BY_HAND] = lambda: DataLoader(Rows(length, row), SIZE, shuffle=True)
-        goals |= {BY_HAND: targets[0]} if targets else {}
-    return Case(
-        f"{name}, {length:,} rows", lambda: toys.batches(make(), SIZE, shuffle=True), peers, goals
-    )
+def each_batch(length, read):
+    return lambda: map(read, order(length, SIZE))
 
 
 def table(length, mixed):
@@ -53,7 +48,7 @@ def table(length, mixed):
     return columns
 
 
-def frames(length, mixed, by_hand):
+def frames(job, length, mixed):
     data = table(length, mixed)
     pandas, polars, arrow = pd.DataFrame(data), pl.DataFrame(data), pa.table(data)
     series = [column.array for _, column in pandas.items()]
@@ -66,149 +61,169 @@ def frames(length, mixed, by_hand):
     def iloc(index):
         return tensors([column for _, column in pandas.iloc[index].items()], pd.Series.tolist)
 
+    def once(columns):
+        """Strings become an array of Python objects."""
+        arrays = list(map(np.asarray, columns))
+        for index in order(length, SIZE):
+            batch = [array.take(index) for array in arrays]
+            yield [*map(from_numpy, batch[:8]), *map(np.ndarray.tolist, batch[8:])]
+
     ways = {
-        "pandas": (pandas, lambda i: tuple(c[i] for c in series), {"iloc[idx]": iloc}),
+        "pandas": (pandas, lambda i: tuple(c[i] for c in series), "iloc[idx]", iloc),
         "polars": (
             polars,
             polars.row,
-            {"df[idx]": lambda i: tensors(polars[i].get_columns(), pl.Series.to_list)},
+            "df[idx]",
+            lambda i: tensors(polars[i].get_columns(), pl.Series.to_list),
         ),
         "Arrow": (
             arrow,
             lambda i: tuple(array[i].as_py() for array in arrays),
-            {"take": lambda i: tensors(arrow.take(i).columns, pa.ChunkedArray.to_pylist)},
+            "Table.take",
+            lambda i: tensors(arrow.take(i).columns, pa.ChunkedArray.to_pylist),
         ),
     }
-    for name, (source, row, own) in ways.items():
-        name += ", 8 numbers" + " and a string" * mixed
-        targets = (10, 2) if length > 1000 else ()
-        yield compare(name, lambda s=source: s, length, by_hand and row, own, targets)
+    for name, (source, row, own, read) in ways.items():
+        peers = {own: each_batch(length, read), ONCE: lambda s=source: once(s[key] for key in data)}
+        targets = {STOCK: 10, own: 2, ONCE: LIMIT} if length > 1000 else {}
+        yield compare(f"{job}: {name}", lambda s=source: s, length, row, peers, targets)
 
 
-def pairs(name, X, y, batch, targets, row=None, by_hand=True):
+def pairs(name, X, y, batch, peers, targets, row=None):
     """Features beside labels that are in memory."""
     row = row or X.__getitem__
+    own = each_batch(len(y), lambda i: (from_numpy(batch(i)), from_numpy(y[i])))
+    peers = {"X[idx]": own, **peers}
     return compare(
-        name,
-        lambda: toys.columns(X, y),
-        len(y),
-        by_hand and (lambda i: (row(i), y[i])),
-        {"X[idx]": lambda i: (from_numpy(batch(i)), from_numpy(y[i]))},
-        targets,
+        name, lambda: toys.columns(X, y), len(y), lambda i: (row(i), y[i]), peers, targets
     )
 
 
 def memmaps(folder):
-    for length, width in (50_000, 32), (500_000, 32), (20_000, 784):
+    for length, width, targets in (50_000, 32, {"X[idx]": 2}), (20_000, 784, {}):
         path = folder / f"{length}.npy"
         np.save(path, RNG.random((length, width), np.float32))
         X, y = np.load(path, mmap_mode="r+"), RNG.integers(0, 10, length)
-        yield pairs(f"memmap of {width} floats", X, y, X.__getitem__, (10, 2), by_hand=length < 1e5)
+        peers = {TAKE: partial(take, SIZE, np.asarray(X), y)}
+        name = f"a memmap: {length:,} x {width}"
+        yield pairs(name, X, y, X.__getitem__, peers, {STOCK: 10, TAKE: LIMIT, **targets})
 
 
 def sparse():
-    for length, width, filled in (10_000, 1000, 10), (100_000, 1000, 10), (5000, 20_000, 100):
-        X = sp.random_array((length, width), density=filled / width, dtype=np.float32, rng=RNG)
-        X, y = X.tocsr(), RNG.integers(0, 10, length)
+    X = sp.random_array((10_000, 1000), density=0.01, format="csr", dtype=np.float32, rng=RNG)
 
-        def dense(rows, X=X):
-            return X[rows].toarray()
+    def dense(rows):
+        return X[rows].toarray()
 
-        name = f"CSR, {filled} of {width:,} filled"
-        yield pairs(
-            name, X, y, dense, (3, 1), lambda i, d=dense: d(slice(i, i + 1))[0], length < 1e5
-        )
+    name, y = "CSR, 10,000 rows with 10 of 1,000 filled", RNG.integers(0, 10, 10_000)
+    return pairs(
+        name, X, y, dense, {}, {STOCK: 3, "X[idx]": 1}, lambda i: dense(slice(i, i + 1))[0]
+    )
 
 
 def hdf5(folder):
-    layouts = {
-        "contiguous": {},
-        "in chunks": {"chunks": (64, 32)},
-        "in h5py's own chunks": {"chunks": True},
-        "gzip": {"chunks": (64, 32), "compression": "gzip"},
-    }
-    for length in 10_000, 100_000:
-        with h5py.File(folder / f"{length}.h5", "w") as file:
-            for name, options in layouts.items():
-                file.create_dataset(name, data=RNG.random((length, 32), np.float32), **options)
-        file, y = h5py.File(folder / f"{length}.h5"), RNG.integers(0, 10, length)
-        for name in layouts if length < 1e5 else ("contiguous", "gzip"):
+    data, y = RNG.random((20_000, 32), np.float32), RNG.integers(0, 10, 20_000)
+    path, once = folder / "data.h5", "read once, then take"
+    layouts = {"contiguous": {}, "gzip": {"chunks": (64, 32), "compression": "gzip"}}
+    with h5py.File(path, "w") as file:
+        for name, options in layouts.items():
+            file.create_dataset(name, data=data, **options)
 
-            def batch(index, X=file[name]):
-                order = index.argsort()
-                return X[index[order]][order.argsort()]
+    def opened(read, name):
+        """Each run opens the file, so that nobody finds chunks that an earlier one decoded."""
+        with h5py.File(path) as file:
+            yield from read(file[name])
 
-            yield pairs(f"HDF5, {name}", file[name], y, batch, (3, 1), by_hand=length < 1e5)
+    def by_row(X):
+        return DataLoader(Rows(len(y), lambda i: (X[i], y[i])), SIZE, shuffle=True)
 
-    # Nothing can be mapped or kept decoded here, so h5py reads every batch.
-    with h5py.File(folder / "writable.h5", "w") as file:
-        X = file.create_dataset("x", data=RNG.random((10_000, 32), np.float32), **layouts["gzip"])
-        yield pairs("HDF5, gzip, open for writing", X, y[:10_000], partial(batch, X=X), (3, 1))
+    def by_batch(X):
+        for index in order(len(y), SIZE):
+            rising = index.argsort()  # h5py refuses any other order.
+            yield from_numpy(X[index[rising]][rising.argsort()]), from_numpy(y[index])
+
+    peers = {STOCK: by_row, "X[idx]": by_batch, once: lambda X: take(SIZE, X[:], y)}
+    for name in layouts:
+        yield Case(
+            f"HDF5, 20,000 x 32: {name}",
+            partial(opened, lambda X: toys.batches(toys.columns(X, y), SIZE, shuffle=True), name),
+            {label: partial(opened, read, name) for label, read in peers.items()},
+            {STOCK: 3, "X[idx]": 1, once: LIMIT},
+        )
 
 
 def huggingface(folder):
-    for name, length in (
-        ("numbers", 10_000),
-        ("numbers", 100_000),
-        ("text", 10_000),
-        ("tokens", 5000),
-    ):
-        data = table(length, False) if name == "numbers" else {"y": RNG.integers(0, 10, length)}
-        if name == "text":
-            data["text"] = ["word " * k for k in RNG.integers(1, 100, length).tolist()]
-        if name == "tokens":
-            data["ids"] = RNG.integers(0, 30_000, (length, 128), np.int32)
-        datasets.Dataset.from_dict(data).save_to_disk(folder / f"{name}{length}")
-        ds = datasets.load_from_disk(folder / f"{name}{length}")
+    length = 10_000
+    y = RNG.integers(0, 10, length)
+    kinds = {
+        "numbers": table(length, False),
+        "text": {"y": y, "text": ["word " * k for k in RNG.integers(1, 100, length).tolist()]},
+        "tokens": {"y": y, "ids": RNG.integers(0, 30_000, (length, 128), np.int32)},
+    }
+
+    def as_array(column):
+        if pa.types.is_list(column.type):
+            values = column.combine_chunks().flatten().to_numpy()
+            return values.reshape(length, -1)
+        return column.to_numpy()
+
+    def once(ds):
+        arrays = list(map(as_array, ds.data.columns))
+        for index in order(length, SIZE):
+            batch = (array.take(index, 0) for array in arrays)
+            yield [each.tolist() if each.dtype == object else from_numpy(each) for each in batch]
+
+    def own(ds):
+        return ds.select(permutation(length).numpy(), keep_in_memory=True).iter(SIZE)
+
+    for name, data in kinds.items():
+        datasets.Dataset.from_dict(data).save_to_disk(folder / name)
+        ds = datasets.load_from_disk(folder / name)
         ds = ds.with_format("torch") if name == "tokens" else ds
-
-        def own(ds=ds):
-            order = torch.cat(shuffled(len(ds), SIZE)).numpy()
-            return ds.select(order, keep_in_memory=True).iter(SIZE)
-
-        peers = {"iter": own, "DataLoader": partial(DataLoader, ds, SIZE, shuffle=True)}
-        if length > 1e4:
-            del peers["DataLoader"]
-        name = f"Hugging Face, {name}, {length:,} rows"
+        peers = {
+            STOCK: partial(DataLoader, ds, SIZE, shuffle=True),
+            "iter": partial(own, ds),
+            ONCE: partial(once, ds),
+        }
         ours = partial(toys.batches, ds, SIZE, shuffle=True)
-        yield Case(name, ours, peers, {"iter": 1, "DataLoader": 3})
+        yield Case(f"Hugging Face, {length:,} rows: {name}", ours, peers, {STOCK: 3, "iter": 1})
 
 
 def text(folder):
-    for length in 20_000, 200_000:
-        path = folder / f"{length}.txt"
-        path.write_text("".join("word " * k + "\n" for k in RNG.integers(1, 40, length).tolist()))
+    path = folder / "lines.txt"
+    path.write_text("".join("word " * k + "\n" for k in RNG.integers(1, 40, 100_000).tolist()))
 
-        def in_memory(path=path):
-            return DataLoader(path.read_text().splitlines(), SIZE, shuffle=True)
+    def in_a_list():
+        return DataLoader(path.read_text().splitlines(), SIZE, shuffle=True)
 
-        def seeking(path=path):
-            with open(path, "rb") as file:
-                starts = np.cumsum([0, *map(len, file)]).tolist()
+    def in_an_array():
+        lines = np.array(path.read_text().splitlines(), object)
+        return (lines.take(index).tolist() for index in order(len(lines), SIZE))
 
-                def line(i):
-                    file.seek(starts[i])
-                    return file.readline().decode().rstrip("\n")
-
-                yield from DataLoader(Rows(len(starts) - 1, line), SIZE, shuffle=True)
-
-        yield Case(
-            f"lines, {length:,} rows",
-            lambda path=path: toys.batches(toys.lines(path), SIZE, shuffle=True),
-            {"offsets and seek": seeking, "the whole file in a list": in_memory},
-        )
+    yield Case(
+        "lines, 100,000 rows",
+        lambda: toys.batches(toys.lines(path), SIZE, shuffle=True),
+        {"DataLoader over a list": in_a_list, "take from the whole file": in_an_array},
+    )
 
     for k in range(10_000):
         (folder / "tree" / f"{k % 10}").mkdir(parents=True, exist_ok=True)
         (folder / "tree" / f"{k % 10}" / f"{k}_{k % 7}.txt").touch()
     name = re.compile(r".*/(.+)/(.+)_(.+)\.txt")
+
+    def parsed(paths):
+        return [(path, *name.match(path).groups()) for path in sorted(paths)]
+
+    def scanned():
+        folders = (os.scandir(each) for each in os.scandir(folder / "tree"))
+        return (file.path for each in folders for file in each if file.name.endswith(".txt"))
+
     yield Case(
         "files, 10,000 rows",
         lambda: toys.files(folder / "tree", "{label}/{id}_{rating}.txt"),
         {
-            "glob and re": lambda: [
-                (p, *name.match(p).groups()) for p in sorted(glob.glob(f"{folder}/tree/*/*_*.txt"))
-            ]
+            "glob and re": lambda: parsed(glob.glob(f"{folder}/tree/*/*_*.txt")),
+            "scandir and re": lambda: parsed(scanned()),
         },
         check=lambda ours, theirs: np.testing.assert_equal(list(ours), theirs),
         drain=False,
@@ -217,11 +232,10 @@ def text(folder):
 
 def cases():
     datasets.disable_progress_bars()
-    yield from frames(20_000, mixed=False, by_hand=True)
-    yield from frames(20_000, mixed=True, by_hand=True)
-    yield from frames(200_000, mixed=True, by_hand=False)
-    yield from frames(300, mixed=True, by_hand=True)
-    yield from sparse()
+    yield from frames("a frame of 20,000 rows, 8 numbers", 20_000, mixed=False)
+    yield from frames("a frame of 200,000 rows, 8 numbers and a string", 200_000, mixed=True)
+    yield from frames("a frame of 300 such rows", 300, mixed=True)
+    yield sparse()
     with tempfile.TemporaryDirectory() as folder:
         for suite in memmaps, hdf5, huggingface, text:
             yield from suite(Path(folder))

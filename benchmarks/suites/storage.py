@@ -1,12 +1,14 @@
-"""Caching, saving, opening, and shuffled batches from a warm store."""
+"""Caching, saving, and shuffled batches from a warm store."""
 
 import multiprocessing
 import operator
+import os
 import re
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import datasets
@@ -16,7 +18,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 import toys
-from benchmarks.harness import Case, kept, same_values
+from benchmarks.harness import LIMIT, Case, kept, same_values
+from benchmarks.peers import order, take
 from tests.support import DATA
 from toys.collate import Pad
 
@@ -42,31 +45,49 @@ def ids(text):
     return [IDS.get(word, 0) for word in words(text)]
 
 
-def tokenising(texts, tokenise):
-    def pool():
+def id_array(text):
+    return np.array(ids(text), np.int32)
+
+
+def joined_words(text):
+    return " ".join(words(text))
+
+
+def same_tokens(cached, theirs):
+    theirs = [each.split() if isinstance(each, str) else list(each) for each in theirs]
+    assert [list(tokens) for (tokens,) in cached] == theirs
+
+
+def tokenising(texts):
+    """The expert makes each row one object, which is cheap to send and to hold."""
+    compact = {ids: id_array, words: joined_words}
+
+    def pool(tokenise):
         with multiprocessing.Pool(2) as workers:
             return workers.map(tokenise, texts)
 
-    def check(cached, lists):
-        assert [list(tokens) for (tokens,) in cached] == lists
-
-    yield Case(
-        f"cache {len(texts):,} reviews as {tokenise.__name__}, 2 workers",
-        lambda: toys.cache(toys.map(texts, tokenise), num_workers=2),
-        {"Pool.map": pool},
-        {"Pool.map": 1},
-        check,
-        drain=False,
-    )
-    yield Case(
-        f"memory of 3,000 cached reviews as {tokenise.__name__}",
-        lambda: toys.cache(toys.map(texts[:3000], tokenise)),
-        {"Python lists": lambda: list(map(tokenise, texts[:3000]))},
-        {"Python lists": 3},
-        check,
-        drain=False,
-        megabytes=kept,
-    )
+    for tokenise, expert in compact.items():
+        yield Case(
+            f"cache {len(texts):,} tokenised reviews, 2 workers: as {tokenise.__name__}",
+            partial(toys.cache, toys.map(texts, tokenise), num_workers=2),
+            {"Pool.map": partial(pool, tokenise), "one object a row": partial(pool, expert)},
+            {"Pool.map": 1},
+            same_tokens,
+            drain=False,
+        )
+    for tokenise, expert in compact.items():
+        yield Case(
+            f"memory of 2,000 cached reviews: as {tokenise.__name__}",
+            partial(toys.cache, toys.map(texts[:2000], tokenise)),
+            {
+                "Python lists": lambda f=tokenise: list(map(f, texts[:2000])),
+                "one object a row": lambda f=expert: list(map(f, texts[:2000])),
+            },
+            {"Python lists": 3},
+            same_tokens,
+            drain=False,
+            megabytes=kept,
+        )
 
 
 def padded(rows):
@@ -74,39 +95,39 @@ def padded(rows):
     return {"x": pad_sequence(cells, batch_first=True), "y": torch.stack(labels)}
 
 
-def reading(name, folder, x, size, target=None, *, ragged=False, rows=None):
-    """``rows`` are what is saved, if that is not the in-memory dataset itself."""
-    y = RNG.integers(0, 10, len(x))
+def reading(name, folder, x, size, target):
+    ragged, y = isinstance(x, list), RNG.integers(0, 10, len(x))
     memory, path = toys.columns(x=x, y=y), folder / name
-    toys.save(memory if rows is None else rows(x, y), path)
-    stored, cached = toys.load(path), toys.cache(memory if rows is None else list(rows(x, y)))
-    collate_fn = {"x": Pad()} if ragged else None
+    toys.save(memory, path)
+    datasets.Dataset.from_dict({"x": x, "y": y}).save_to_disk(folder / f"{name}, Arrow")
+    table = datasets.load_from_disk(folder / f"{name}, Arrow").with_format("torch")
+    np.save(folder / f"{name}.npy", np.concatenate(x) if ragged else x)
+    values = np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+    lengths = np.array(list(map(len, x)))
+    stops = lengths.cumsum()
+
+    def slices():
+        for index in order(len(y), size):
+            counts = lengths.take(index).tolist()
+            batch = np.zeros((len(index), max(counts)), values.dtype)
+            for place, count, stop in zip(batch, counts, stops.take(index).tolist(), strict=True):
+                place[:count] = values[stop - count : stop]
+            yield torch.from_numpy(batch), torch.from_numpy(y.take(index))
 
     def batches(ds):
         return lambda: toys.batches(ds, size, shuffle=True, collate_fn=collate_fn)
 
-    peers = {"toys, in memory": batches(memory), "toys.cache": batches(cached)}
-    if target:
-        datasets.Dataset.from_dict({"x": x, "y": y}).save_to_disk(folder / f"{name}, Arrow")
-        table = datasets.load_from_disk(folder / f"{name}, Arrow").with_format("torch")
-        options = {"shuffle": True, "collate_fn": padded if ragged else None}
-        peers["load_from_disk"] = lambda: DataLoader(table, size, **options)
-    targets = {"toys, in memory": 1 / 1.5, "toys.cache": 1 / 1.5, "load_from_disk": target}
-    return Case(f"read {name}, batch {size}", batches(stored), peers, targets)
-
-
-def opening(folder):
-    for name, rows in ("small", 10), ("large", 2_000_000):
-        x = np.zeros((rows, 16), np.float32)
-        toys.save(toys.columns(x, ["text"] * rows), folder / name)
-    return Case(
-        "open 2,000,000 rows",
-        lambda: toys.load(folder / "large"),
-        {"toys, 10 rows": lambda: toys.load(folder / "small")},
-        {"toys, 10 rows": 1 / 1.5},
-        drain=False,
-        unchecked=("toys, 10 rows",),
-    )
+    collate_fn, mapped = {"x": Pad()} if ragged else None, "a mapped .npy file"
+    options = {"shuffle": True, "collate_fn": padded if ragged else None}
+    peers = {
+        "load_from_disk": lambda: DataLoader(table, size, **options),
+        mapped: slices if ragged else lambda: take(size, values, y),
+        "toys, in memory": batches(memory),
+        "toys.cache": batches(toys.cache(memory)),
+    }
+    targets = {"load_from_disk": target, mapped: LIMIT}
+    targets |= dict.fromkeys(["toys, in memory", "toys.cache"], 1 / 1.5)
+    return Case(f"read a store: {name}, batch {size}", batches(toys.load(path)), peers, targets)
 
 
 def writing(folder):
@@ -122,22 +143,29 @@ def writing(folder):
     def theirs():
         return datasets.Dataset.from_generator(rows, cache_dir=tempfile.mkdtemp(dir=folder))
 
-    def check(stored, table):
-        same_values(toys.arrays(stored)[0], table.with_format("numpy")[:]["x"])
+    def raw():
+        with open(folder / "x.bin", "wb") as xs, open(folder / "y.bin", "wb") as ys:
+            for row in rows():
+                xs.write(row["x"])
+                ys.write(row["y"].to_bytes(8, sys.byteorder))
+            for file in xs, ys:
+                file.flush()
+                os.fsync(file.fileno())
+        return np.memmap(folder / "x.bin", X.dtype, "r", shape=X.shape)
+
+    def check(stored, theirs):
+        x = theirs if isinstance(theirs, np.memmap) else theirs.with_format("numpy")[:]["x"]
+        same_values(toys.arrays(stored)[0], x)
 
     def two_gigabytes():
         with tempfile.TemporaryDirectory(dir=folder) as large:
             return float(subprocess.check_output([sys.executable, "-c", WRITE, f"{large}/store"]))
 
-    peers = {"Dataset.from_generator": theirs}
+    peers = {"Dataset.from_generator": theirs, "raw bytes, with fsync": raw}
     yield Case("write 50,000 x 256 from a generator", ours, peers, check=check, drain=False)
     if sys.platform == "linux":
         name = "memory to write 2 GB from a generator"
         yield Case(name, two_gigabytes, {}, megabytes=operator.call, budget=300)
-
-
-def as_dicts(x, y):
-    return ({"x": cell.tolist(), "y": label} for cell, label in zip(x, y.tolist(), strict=True))
 
 
 def cases():
@@ -147,18 +175,11 @@ def cases():
         counts = Counter(word for text in reviews for word in words(text))
         IDS.update((word, k) for k, (word, _) in enumerate(counts.most_common(), 1))
         # Copies, since a pool would send a repeated string only once in each chunk.
-        texts = [f"{reviews[k % len(reviews)]} " for k in range(25_000)]
-        yield from tokenising(texts, ids)
-        yield from tokenising(texts, words)
+        yield from tokenising([f"{reviews[k % len(reviews)]} " for k in range(10_000)])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         yield reading("20,000 x 32", folder, RNG.random((20_000, 32), np.float32), 64, 50)
         yield reading("10,000 x 784", folder, RNG.random((10_000, 784), np.float32), 64, 50)
-        yield reading("1,000,000 x 64", folder, RNG.random((10**6, 64), np.float32), 256)
-        yield reading("tensors", folder, torch.rand(100_000, 32), 64)
         tokens = [RNG.integers(0, 30_000, n) for n in RNG.integers(20, 500, 20_000)]
-        yield reading("ragged", folder, tokens, 32, 10, ragged=True)
-        yield reading("ragged, saved as lists", folder, tokens, 32, ragged=True, rows=as_dicts)
-        yield reading("strings", folder, ["word " * len(cell) for cell in tokens], 32)
-        yield opening(folder)
+        yield reading("20,000 sequences", folder, tokens, 32, 10)
         yield from writing(folder)

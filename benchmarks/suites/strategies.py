@@ -1,16 +1,19 @@
-"""Generating, comparing and checking datasets, beside what people write by hand."""
+"""Generating and comparing datasets, beside what people write by hand."""
+
+from operator import attrgetter
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from torch.utils.data import DataLoader
+from torch.utils.data import StackDataset
 
 import toys
 from benchmarks.harness import Case
-from benchmarks.suites.core import Pairs, labelled
+from benchmarks.peers import Pairs, same, stack_pairs
+from benchmarks.suites.core import labelled
 from toys.strategies import datasets, indices
-from toys.testing import assert_datasets_equal, check_dataset
+from toys.testing import assert_datasets_equal
 
 
 def hundred(strategy):
@@ -43,7 +46,7 @@ def by_hand(shape, least=0):
 def generating(name, strategy, peer=None):
     peers = {} if peer is None else {"plain Hypothesis": hundred(peer)}
     return Case(
-        f"100 examples of {name}",
+        f"100 examples: {name}",
         hundred(strategy),
         peers,
         check=np.testing.assert_equal,
@@ -58,47 +61,33 @@ def row_by_row(a, b):
             np.testing.assert_array_equal(x, y)
 
 
-def comparing(length):
-    X, y = labelled(length, 32)
-    X2, y2 = X.copy(), y.copy()
-
+def comparing(name, ours, a, b, arrays_of):
     def whole():
-        np.testing.assert_array_equal(X, X2)
-        np.testing.assert_array_equal(y, y2)
+        for x, y in zip(arrays_of(a), arrays_of(b), strict=True):
+            assert np.array_equal(x, y)
 
-    options = {"check": np.testing.assert_equal, "drain": False}
-    yield Case(
-        f"assert_datasets_equal, {length:,} x 32 in arrays",
-        lambda: assert_datasets_equal(toys.columns(X, y), toys.columns(X2, y2)),
-        {"assert_array_equal on each array": whole},
-        **options,
-    )
-    a, b = Pairs(X[:5000], y[:5000]), Pairs(X2[:5000], y2[:5000])
-    yield Case(
-        f"assert_datasets_equal, {len(a):,} foreign rows",
-        lambda: assert_datasets_equal(a, b),
-        {"assert_array_equal on each cell": lambda: row_by_row(a, b)},
-        **options,
-    )
-
-
-def checking(length):
-    dataset, peer = Pairs(*labelled(length, 32)), "one epoch with 2 workers"
     return Case(
-        f"check_dataset, {length:,} foreign rows",
-        lambda: check_dataset(dataset),
-        {peer: lambda: sum(1 for _ in DataLoader(dataset, 256, num_workers=2))},
+        f"assert_datasets_equal: {len(a):,} rows {name}",
+        lambda: assert_datasets_equal(ours(a), ours(b)),
+        {"assert_array_equal on each cell": lambda: row_by_row(a, b), "array_equal": whole},
+        check=np.testing.assert_equal,
         drain=False,
-        unchecked=(peer,),
     )
+
+
+def stacked(dataset):
+    return stack_pairs([dataset[i] for i in range(len(dataset))])
 
 
 def cases():
     yield generating("datasets()", datasets())
     yield generating("indices(100)", indices(100), st.lists(st.integers(-100, 99)))
-    for shape, least in [((3,), 0), ((3,), 200), ((3, 32, 32), 0)]:
+    for shape, least in [((3,), 0), ((3,), 200)]:
         ours = datasets((shape, ()), dtype="float32", min_size=least)
         yield generating(f"{shape} with a label, min_size {least}", ours, by_hand(shape, least))
-    for length in (10, 200_000):
-        yield from comparing(length)
-        yield checking(length)
+    for length in 10, 5000:
+        X, y = labelled(length, 32)
+        a, b = StackDataset(X, y), StackDataset(X.copy(), y.copy())
+        parts = attrgetter("datasets")
+        yield comparing("in arrays", lambda ds: toys.columns(*ds.datasets), a, b, parts)
+        yield comparing("of a foreign class", same, Pairs(*a.datasets), Pairs(*b.datasets), stacked)

@@ -1,4 +1,4 @@
-"""Streams of tables, beside the same data as a view and beside Hugging Face streaming."""
+"""Streams of tables, in memory and from Parquet files."""
 
 import tempfile
 from pathlib import Path
@@ -38,6 +38,12 @@ def prepared(ds):
     return toys.filter(ds, lambda x: x > 0.2, column="x1", batched=True)
 
 
+def mixed(columns, rows):
+    """These rows of one table, shuffled. Unlike toys, it mixes no table with the next."""
+    rows = RNG.permutation(rows)
+    return zip(*(torch.from_numpy(c.take(rows)).split(SIZE) for c in columns), strict=True)
+
+
 def beside_a_view(name, make, count, rows):
     shards = [make(shard(rows, k * rows)) for k in range(count)]
     whole = make({k: np.concatenate([each[k] for each in shards]) for k in shard(0, 0)})
@@ -46,12 +52,30 @@ def beside_a_view(name, make, count, rows):
         rows = prepared(toys.stream(range(count), shards.__getitem__))
         return toys.batches(toys.shuffle(rows, buffer=BUFFER), SIZE)
 
-    peer = "the same rows as a view"
+    def usual():
+        for each in shards:
+            frame = pd.DataFrame(each) if isinstance(each, dict) else each
+            frame = frame[frame["x1"] > 0.2].assign(x0=lambda f: np.sqrt(f["x0"])).sample(frac=1)
+            for start in range(0, len(frame), SIZE):
+                batch = frame.iloc[start : start + SIZE]
+                yield [torch.tensor(column.to_numpy()) for _, column in batch.items()]
+
+    def by_hand():
+        for each in shards:
+            columns = {key: np.asarray(column) for key, column in each.items()}
+            columns["x0"] = np.sqrt(columns["x0"])
+            yield from mixed(columns.values(), np.flatnonzero(columns["x1"] > 0.2))
+
+    view = "toys, as a view"
     return Case(
-        f"batched map, filter and shuffle of {count} {name} of {rows:,} x 17, batch {SIZE}",
+        f"batched map, filter and shuffle of 17 columns, batch {SIZE}: {count} {name} of {rows:,}",
         stream,
-        {peer: lambda: toys.batches(prepared(whole), SIZE, shuffle=True)},
-        {peer: 0.5},
+        {
+            "pandas, a table at a time": usual,
+            "NumPy, a table at a time": by_hand,
+            view: lambda: toys.batches(prepared(whole), SIZE, shuffle=True),
+        },
+        {view: 0.5},
         same_rows,
     )
 
@@ -62,37 +86,31 @@ def parquet(folder, count, rows):
         pq.write_table(pa.table(shard(rows, k * rows)), path)
     streamed = datasets.Dataset.from_parquet(paths, streaming=True)
 
-    def hugging_face():
-        rows = streamed.shuffle(seed=0, buffer_size=BUFFER).with_format("arrow")
-        tables = rows.iter(SIZE)
-        return ([torch.tensor(column.to_numpy()) for column in table.columns] for table in tables)
+    def by_hand():
+        for path in paths:
+            table = pq.ParquetFile(path).read()
+            yield from mixed([column.to_numpy() for column in table.columns], len(table))
 
     def usual():
         rows = streamed.shuffle(seed=0, buffer_size=BUFFER).with_format("torch")
         return rows.iter(SIZE)
 
-    peers = {
-        "Hugging Face streaming, as Arrow": hugging_face,
-        "Hugging Face streaming, as tensors": usual,
-        "pyarrow only reading the files": lambda: [len(pq.read_table(path)) for path in paths],
-    }
+    hugging_face = "Hugging Face streaming"
     return Case(
-        f"{count} Parquet files of {rows:,} x 17, shuffled, batch {SIZE}",
+        f"a shuffled stream of Parquet files, batch {SIZE}: {count} of {rows:,} x 17",
         lambda: toys.batches(toys.shuffle(toys.stream(paths, pq.read_table), buffer=BUFFER), SIZE),
-        peers,
-        {"Hugging Face streaming, as tensors": 10},
+        {hugging_face: usual, "pyarrow, a file at a time": by_hand},
+        {hugging_face: 10},
         same_rows,
-        unchecked=("pyarrow only reading the files",),
     )
 
 
 def cases():
-    for name, make in {"frames": pd.DataFrame, "Arrow tables": pa.table, "dicts": dict}.items():
-        yield beside_a_view(name, make, 10, 100_000)
-    yield beside_a_view("frames", pd.DataFrame, 200, 5_000)
+    yield beside_a_view("frames", pd.DataFrame, 4, 100_000)
+    yield beside_a_view("frames", pd.DataFrame, 80, 5_000)
     yield beside_a_view("dicts", dict, 10, 2_000)
 
     datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0  # It would wait 5 s after each pass.
     with tempfile.TemporaryDirectory() as folder:
-        yield parquet(folder, 10, 100_000)
-        yield parquet(folder, 100, 10_000)
+        yield parquet(folder, 3, 100_000)
+        yield parquet(folder, 30, 10_000)

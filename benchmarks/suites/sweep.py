@@ -1,13 +1,13 @@
-"""Every way of reading a view, at sizes, shapes and dtypes that the other suites leave out."""
+"""Sizes, shapes and interfaces that the other suites leave out."""
 
-import time
+import tempfile
+from collections.abc import Mapping
+from functools import partial
 
-import datasets
-import grain
 import numpy as np
 import torch
+from accelerate import Accelerator
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
-from spdl.pipeline import PipelineBuilder
 from tensordict import TensorDict
 from torch.utils.data import (
     ConcatDataset,
@@ -15,12 +15,14 @@ from torch.utils.data import (
     StackDataset,
     Subset,
     TensorDataset,
+    default_collate,
     random_split,
 )
 
 import toys
-from benchmarks.harness import Case, same_values, shuffled
-from benchmarks.suites.algebra import Rows
+from benchmarks.features import FEATURES
+from benchmarks.harness import Case, same_values
+from benchmarks.peers import STOCK, TAKE, Forwards, Rows, on_threads, order, same, take
 
 RNG = np.random.default_rng(1)
 
@@ -30,7 +32,8 @@ def numbers(*shape, dtype="float32"):
 
 
 def once(name, ours, peers, check=same_values):
-    return Case(name, ours, peers, dict.fromkeys(peers, 1), check=check, drain=False)
+    """The usual peer, which comes first, is the one to beat."""
+    return Case(name, ours, peers, {next(iter(peers)): 1}, check=check, drain=False)
 
 
 def same_sizes(ours, theirs):
@@ -38,241 +41,288 @@ def same_sizes(ours, theirs):
     assert list(map(len, ours)) == list(map(len, theirs))
 
 
-def batches(name, columns, size, steps=200, others=False):
-    """Shuffled batches, up to ``steps`` of them, so that the slowest peer finishes."""
-    n = len(columns[0])
+def batches(name, columns, size):
     tensors = list(map(torch.from_numpy, columns))
-    names = [f"c{j}" for j in range(len(columns))]
-
-    def first(batches):
-        return (batch for _, batch in zip(range(steps), batches, strict=False))
-
-    def order():
-        return (index.numpy() for index in first(shuffled(n, size)))
 
     def tensordict():
-        table = TensorDict(dict(zip(names, tensors, strict=True)), [n])
-        loader = DataLoader(table, size, shuffle=True, collate_fn=lambda batch: batch)
-        return (list(batch.values()) for batch in first(loader))
-
-    def grain_batches():
-        source = grain.MapDataset.source(StackDataset(*columns))
-        rows = grain.MapDataset.source(np.concatenate(list(order()))).map(source.__getitem__)
-        return rows.batch(size).to_iter_dataset(grain.ReadOptions(0, 0))
+        table = TensorDict({f"c{j}": each for j, each in enumerate(tensors)}, [len(columns[0])])
+        loader = DataLoader(table, size, shuffle=True, collate_fn=same)
+        return (list(batch.values()) for batch in loader)
 
     peers = {
-        "DataLoader": lambda: first(DataLoader(TensorDataset(*tensors), size, shuffle=True)),
+        STOCK: lambda: DataLoader(TensorDataset(*tensors), size, shuffle=True),
         "tensordict": tensordict,
+        TAKE: partial(take, size, *columns),
     }
-    if others:
-        arrow = datasets.Dataset.from_dict(dict(zip(names, columns, strict=True)))
-        arrow = arrow.with_format("torch")
-        peers["Grain"] = grain_batches
-        peers["Hugging Face"] = lambda: (arrow[index] for index in order())
     return Case(
-        f"{name}, batch {size:,}" + f", first {steps} batches" * (steps * size < n),
-        lambda: first(toys.batches(toys.columns(*columns), size, shuffle=True)),
+        f"other shapes: {name}, batch {size:,}",
+        lambda: toys.batches(toys.columns(*columns), size, shuffle=True),
         peers,
-        dict.fromkeys(peers, 1),
+        {STOCK: 1, "tensordict": 1},
     )
 
 
-def all_batches():
-    tiny = [numbers(100, 7, dtype="float64"), numbers(100, dtype="int16")]
-    for size in (1, 32, 4096):
-        yield batches("100 x 7 float64", tiny, size, others=size == 32)
-    tall = [numbers(5_000_000, dtype="int32")]
-    for size, steps in ((1, 5000), (4096, 40)):
-        yield batches("5,000,000 x 1 int32", tall, size, steps)
-    wide = list(numbers(1000, 2000, dtype="float16"))
-    for size, steps in ((1, 20), (256, 2)):
-        yield batches("2,000 rows of 1,000 float16 columns", wide, size, steps)
-    odd = [numbers(10_000, 3, 17, dtype="int16"), numbers(10_000, dtype="bool")]
-    yield batches("10,000 x 3x17 int16", odd, 100, others=True)
-    yield batches("500 x 3x224x224 float32", [numbers(500, 3, 224, 224)], 32)
-
-
-def rows():
+def single_rows():
     X, y = numbers(5_000_000, 4), numbers(5_000_000, dtype="int64")
-    some = RNG.integers(0, len(X), 10_000).tolist()
-    chosen = RNG.permutation(len(X))
-    Xt, yt = torch.from_numpy(X), torch.from_numpy(y)
+    some, chosen = RNG.integers(0, len(X), 10_000).tolist(), RNG.permutation(len(X))
     ds, stock = toys.columns(X, y), StackDataset(X, y)
-    pairs = {
-        "columns of arrays": (ds, stock),
-        "columns of tensors": (toys.columns(Xt, yt), TensorDataset(Xt, yt)),
-        "a subset": (ds[chosen], Subset(stock, chosen)),
-        "a concat": (toys.concat(ds, ds), ConcatDataset([stock, stock])),
-        "a zip": (toys.zip(X[:, None], y), stock),
+    ways = {
+        "a subset": (ds[chosen], Subset(stock, chosen), lambda: chosen.take(some).tolist()),
+        "a concat": (toys.concat(ds, ds), ConcatDataset([stock, stock]), lambda: some),
     }
-    for name, (ours, theirs) in pairs.items():
+    for name, (ours, theirs, rows) in ways.items():
         yield once(
-            f"10,000 single rows of {name}",
+            f"10,000 single rows: of {name}",
             lambda ds=ours: [ds[i] for i in some],
-            {"torch's wrapper": lambda ds=theirs: [ds[i] for i in some]},
+            {
+                "torch's wrapper": lambda ds=theirs: [ds[i] for i in some],
+                "the arrays themselves": lambda rows=rows: [(X[i], y[i]) for i in rows()],
+            },
         )
-    for n in (100, 20_000):
-        small = StackDataset(X[:n], y[:n])
-        yield once(
-            f"iterating {n:,} rows",
-            lambda n=n: list(ds[:n]),
-            {"torch's wrapper": lambda small=small: list(small)},
-        )
-    by_hand = Rows(20_000, lambda i: (np.negative(X[i]), y[i]))
-    mapped = toys.map(ds[:20_000], np.negative, column=0)
-    yield once(
-        "iterating 20,000 mapped rows",
-        lambda: list(mapped),
-        {"a Dataset class": lambda: [by_hand[i] for i in range(20_000)]},
-    )
-    source = grain.MapDataset.source(stock)
-    yield once(
-        "a slice of 5,000,000 rows", lambda: ds[10::2][7], {"Grain": lambda: source[10::2][7]}
-    )
+
+
+def group_shuffle_split(groups):
+    return next(GroupShuffleSplit(1, test_size=0.2).split(groups, groups=groups))
+
+
+def split_groups(groups):
+    count = groups.max() + 1
+    is_test = (RNG.permutation(count) < count // 5).take(groups)
+    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 
 def whole(n):
     X, y = numbers(n, 4), numbers(n, dtype="int64") % 3
     groups, index = np.arange(n) // 5, RNG.permutation(n)
-    ds, table = toys.columns(X, y), TensorDict({"X": X, "y": y}, [n])
+    ds, job = toys.columns(X, y), f"choosing among {n:,} rows"
+
+    def stratified():
+        rows = RNG.permutation(n)
+        by_class = rows.take(y.take(rows).astype(np.uint8).argsort(kind="stable"))
+        is_test = np.zeros(n, bool)
+        is_test[by_class[::5]] = True
+        is_test = is_test.take(rows)
+        return rows[~is_test], rows[is_test]
+
     yield once(
-        f"arrays of a shuffled subset, {n:,} rows",
+        f"{job}: arrays of a subset",
         lambda: toys.arrays(ds[index]),
         {
-            "X[index]": lambda: (X[index], y[index]),
-            "tensordict": lambda: list(table[index].values()),
+            "the library call": lambda: (X[index], y[index]),
+            "NumPy by hand": lambda: (X.take(index, 0), y.take(index)),
         },
     )
-    yield once(
-        f"split, {n:,} rows",
-        lambda: toys.split(ds, [0.8, 0.2]),
-        {"random_split": lambda: random_split(ds, [0.8, 0.2])},
-        same_sizes,
-    )
-    yield once(
-        f"stratified split, {n:,} rows",
-        lambda: toys.split(ds, [0.8, 0.2], stratify=1),
-        {"scikit-learn": lambda: train_test_split(np.arange(n), test_size=0.2, stratify=y)},
-        same_sizes,
-    )
-    yield once(
-        f"grouped split, {n:,} rows",
-        lambda: toys.split(ds, [0.8, 0.2], groups=groups),
-        {"scikit-learn": lambda: next(GroupShuffleSplit(1, test_size=0.2).split(X, groups=groups))},
-        same_sizes,
-    )
-    arrow = datasets.Dataset.from_dict({"y": y})
-    labels = toys.columns(y=y)
-    yield once(
-        f"shuffle, {n:,} rows",
-        lambda: [toys.shuffle(labels)],
-        {"Hugging Face": lambda: [arrow.shuffle(0)]},
-        same_sizes,
-    )
-    yield once(
-        f"mix, {n:,} rows",
-        lambda: [toys.mix(labels, labels)],
-        {"Hugging Face": lambda: [datasets.interleave_datasets([arrow, arrow])]},
-        same_sizes,
-    )
-    by_batch = arrow.with_format("numpy")
-    yield once(
-        f"batched filter, {n:,} rows",
-        lambda: [toys.filter(labels, lambda y: y > 0, column="y", batched=True)],
-        {"Hugging Face": lambda: [by_batch.filter(lambda rows: rows["y"] > 0, batched=True)]},
-        same_sizes,
-    )
+    splits = {
+        "split": (
+            {},
+            lambda: random_split(ds, [0.8, 0.2]),
+            lambda: np.split(RNG.permutation(n), [n * 4 // 5]),
+        ),
+        "stratified split": (
+            {"stratify": 1},
+            lambda: train_test_split(np.arange(n), test_size=0.2, stratify=y),
+            stratified,
+        ),
+        "grouped split": (
+            {"groups": groups},
+            partial(group_shuffle_split, groups),
+            partial(split_groups, groups),
+        ),
+    }
+    for name, (options, usual, expert) in splits.items():
+        yield once(
+            f"{job}: {name}",
+            partial(toys.split, ds, [0.8, 0.2], **options),
+            {"the library call": usual, "NumPy by hand": expert},
+            same_sizes,
+        )
 
 
 def leaks():
-    whole = toys.columns(numbers(10_000_000, 1))
-    half = whole[:5_000_000]
-    doubled = toys.concat(half, toys.map(half, np.negative, column=0))
-    peer = "a split without copies"
-    yield Case(
-        "split of 10,000,000 rows with copies",
-        lambda: toys.split(doubled, 0.8),
-        {peer: lambda: toys.split(whole, 0.8)},
-        {peer: 1 / 3},
-        drain=False,
-        unchecked=(peer,),
-    )
-    X = RNG.random((1_000_000, 32), np.float32)
+    X = RNG.random((500_000, 32), np.float32)
     train, test = toys.split(toys.columns(X), 0.8)
-    yield once(
-        "assert_no_leak, 1,000,000 x 32",
+    weights = RNG.integers(2**62, size=16) | 1
+    return once(
+        "assert_no_leak, 500,000 x 32",
         lambda: toys.testing.assert_no_leak(train, test) is None,
-        {"a set of each row's bytes": lambda: len({row.tobytes() for row in X}) == len(X)},
-    )
-
-
-def python_values():
-    cells = [list(range(size)) for size in RNG.integers(1, 50, 100_000).tolist()]
-    packed = toys.columns(cells, range(len(cells)))
-    yield once(
-        "lengths of 100,000 packed sequences",
-        lambda: toys.lengths(packed),
-        {"len of each list": lambda: np.array(list(map(len, cells)))},
-    )
-    yield once(
-        "shape of 100,000 packed sequences",
-        lambda: toys.shape(packed)[0] == (None,),
-        {"len of each list": lambda: len(set(map(len, cells))) > 1},
-    )
-    foreign = Rows(50_000, lambda i: (cells[i], i))
-    yield once(
-        "filter of 50,000 foreign rows",
-        lambda: len(toys.filter(foreign, lambda row: row[1] % 3)),
-        {"a comprehension": lambda: len([i for i in range(50_000) if foreign[i][1] % 3])},
-    )
-    X = numbers(50_000, 8)
-    pairs = Rows(len(X), lambda i: (X[i], i))
-    yield once(
-        "arrays of 50,000 foreign rows",
-        lambda: toys.arrays(pairs),
         {
-            "a comprehension": lambda: [
-                *map(np.array, zip(*[pairs[i] for i in range(len(X))], strict=True))
-            ]
+            "a set of each row's bytes": lambda: len({row.tobytes() for row in X}) == len(X),
+            "sorted hashes": lambda: np.diff(np.sort(X.view(np.int64) @ weights)).all(),
         },
     )
-    yield once(
-        "shape of 50,000 foreign rows",
-        lambda: toys.shape(pairs),
-        {"a comprehension": lambda: {tuple(map(np.shape, pairs[i])) for i in range(len(X))}.pop()},
+
+
+def split_with_copies():
+    plain = toys.columns(numbers(4_000_000, 1))
+    half = plain[:2_000_000]
+    doubled = toys.concat(half, toys.map(half, np.negative, column=0))
+    sources, floor = np.tile(np.arange(2_000_000), 2), "toys, without copies"
+    return Case(
+        "split of 4,000,000 rows that keeps copies together",
+        lambda: toys.split(doubled, 0.8),
+        {
+            "GroupShuffleSplit": partial(group_shuffle_split, sources),
+            "NumPy by hand": partial(split_groups, sources),
+            floor: lambda: toys.split(plain, 0.8),
+        },
+        {floor: 1 / 3},
+        same_sizes,
+        drain=False,
     )
 
 
-def threads():
-    waiting = Rows(1024, lambda i: time.sleep(0.002) or i)
+def foreign_scans():
+    X, job = numbers(50_000, 8), "one pass over 50,000 foreign rows"
+    pairs = Rows(len(X), lambda i: (X[i], i))
 
-    def spdl():
-        builder = PipelineBuilder().add_source(range(len(waiting)))
-        builder = builder.pipe(waiting.__getitem__, concurrency=16, output_order="input")
-        pipeline = builder.aggregate(16).pipe(torch.tensor).add_sink(4).build(num_threads=16)
-        with pipeline.auto_stop():
-            yield from pipeline
+    def rows():
+        return (pairs[i] for i in range(len(pairs)))
 
-    def grain_threads():
-        return (
-            grain.MapDataset.source(waiting).to_iter_dataset(grain.ReadOptions(16, 256)).batch(16)
-        )
+    scans = {
+        "filter": (
+            lambda: len(toys.filter(pairs, lambda row: row[1] % 3)),
+            lambda: len([i for i in range(len(pairs)) if pairs[i][1] % 3]),
+        ),
+        "arrays": (
+            lambda: toys.arrays(pairs),
+            lambda: [np.array(column) for column in zip(*rows(), strict=True)],
+        ),
+        "shape": (
+            lambda: toys.shape(pairs),
+            lambda: {tuple(map(np.shape, row)) for row in rows()}.pop(),
+        ),
+    }
+    for name, (ours, theirs) in scans.items():
+        yield once(f"{job}: {name}", ours, {"a comprehension": theirs})
 
-    peers = {"SPDL": spdl, "Grain": grain_threads}
-    yield Case(
-        "rows that each wait 2 ms, in order, batch 16, 16 threads",
-        lambda: toys.batches(waiting, 16, threads=16),
-        peers,
-        dict.fromkeys(peers, 1),
+
+def through_workers(feature):
+    options = {"batch_size": feature.size, "shuffle": True, "num_workers": 2}
+
+    def expert():
+        loader = DataLoader(feature.batches(), collate_fn=partial(converted, as_array), **options)
+        return (converted(as_tensor, batch) for batch in loader)
+
+    return (
+        lambda: toys.batches(feature.view(), collate_fn=feature.collate_fn, **options),
+        lambda: DataLoader(feature.rows(), **options),
+        expert,
     )
+
+
+def as_array(value):
+    """Shared memory only pays for a large tensor, so an expert sends the others by value."""
+    return value.numpy() if torch.is_tensor(value) and value.nbytes < 2**20 else value
+
+
+def as_tensor(value):
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+
+def converted(convert, batch):
+    if isinstance(batch, dict):
+        return {key: convert(value) for key, value in batch.items()}
+    return list(map(convert, batch))
+
+
+def through_threads(feature):
+    options = {"shuffle": True, "threads": 2, "collate_fn": feature.collate_fn}
+
+    def usual():
+        ds = feature.rows()
+
+        def read(index):
+            return default_collate([ds[i] for i in index.tolist()])
+
+        return on_threads(read, order(len(ds), feature.size), 2)
+
+    def expert():
+        ds = feature.batches()
+        return on_threads(ds.row, order(len(ds), feature.size), 2)
+
+    return lambda: toys.batches(feature.view(), feature.size, **options), usual, expert
+
+
+def through_accelerate(feature):
+    prepare = Accelerator(cpu=True).prepare_data_loader
+    options = {"batch_size": feature.size, "shuffle": True}
+    return (
+        lambda: prepare(toys.batches(feature.view(), collate_fn=feature.collate_fn, **options)),
+        lambda: prepare(DataLoader(feature.rows(), **options)),
+        lambda: prepare(DataLoader(feature.batches(), collate_fn=same, **options)),
+    )
+
+
+def through_a_stream(feature):
+    size = feature.size
+
+    def usual():
+        ds = feature.rows()
+        return DataLoader(Forwards(lambda: (ds[i] for i in range(len(ds)))), size)
+
+    def expert():
+        ds = feature.batches()
+        rows = np.arange(len(ds))
+        return (ds.row(rows[start : start + size]) for start in range(0, len(ds), size))
+
+    return (
+        lambda: toys.batches(feature.stream(), size, collate_fn=feature.collate_fn),
+        usual,
+        expert,
+    )
+
+
+INTERFACES = {
+    "a stream": through_a_stream,
+    "2 workers": through_workers,
+    "2 threads": through_threads,
+    "Accelerate": through_accelerate,
+}
+
+PLAN = {
+    "images": {20: INTERFACES, 1000: INTERFACES},
+    "pack and Tokens": {100: INTERFACES, 20_000: INTERFACES},
+    "flat_map": {100: INTERFACES, 30_000: INTERFACES},
+    "windows with groups": {500: INTERFACES, 150_000: INTERFACES},
+    "parquet": {500: INTERFACES, 100_000: INTERFACES},
+    "tar": {100: INTERFACES, 20_000: INTERFACES},
+    "a checked store": {200: INTERFACES, 60_000: INTERFACES},
+}
+
+
+def same_columns(ours, theirs):
+    """A collator of rows cannot add the flag ``use_cache``, so that is left out."""
+
+    def columns(batch):
+        if isinstance(batch, Mapping):
+            return [column for key, column in batch.items() if key != "use_cache"]
+        return batch
+
+    for a, b in zip(ours, theirs, strict=True):
+        same_values(columns(a), columns(b))
+
+
+def other_interfaces():
+    for name, sizes in PLAN.items():
+        for count, interfaces in sizes.items():
+            with tempfile.TemporaryDirectory() as folder:
+                feature = FEATURES[name](folder, count)
+                for interface in interfaces:
+                    ours, usual, expert = INTERFACES[interface](feature)
+                    peers = {"a row at a time": usual, "a batch at a time": expert}
+                    variant = f"{count:,} rows, {interface}"
+                    yield Case(f"{name}: {variant}", ours, peers, check=same_columns)
 
 
 def cases():
-    datasets.disable_progress_bars()
-    yield from all_batches()
-    yield from rows()
+    yield batches(
+        "512 rows of 1,000 float16 columns", list(numbers(1000, 512, dtype="float16")), 256
+    )
+    yield batches("300 x 3x224x224 float32", [numbers(300, 3, 224, 224)], 32)
+    yield from single_rows()
     yield from whole(100)
-    yield from whole(5_000_000)
-    yield from leaks()
-    yield from python_values()
-    yield from threads()
+    yield from whole(2_000_000)
+    yield split_with_copies()
+    yield leaks()
+    yield from foreign_scans()
+    yield from other_interfaces()
