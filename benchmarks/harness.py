@@ -124,6 +124,8 @@ def measure(case: Case, rounds: int) -> Result:
     costs: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(1 if case.megabytes else rounds):
         for name, run in runs.items():
+            if _has_used_its_time(costs[name], costs["toys"], rounds):
+                continue
             drain = case.drain and name not in case.unchecked
             costs[name].append(case.megabytes(run) if case.megabytes else _milliseconds(run, drain))
     gc.unfreeze()
@@ -139,6 +141,11 @@ def measure(case: Case, rounds: int) -> Result:
         for name, cost in theirs.items()
     ]
     return Result(case.name, ours, unit, comparisons, case.remark() if case.remark else "")
+
+
+def _has_used_its_time(own: list[float], ours: list[float], rounds: int) -> bool:
+    """Slow runs sit out the last rounds, and sooner if they are too slow for a close result."""
+    return bool(own) and sum(own) > rounds * (150 if own[0] > 3 * ours[0] else 600)
 
 
 def peak(run: Run) -> float:

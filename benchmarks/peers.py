@@ -120,9 +120,13 @@ def crop_and_flip(images, padding=4):
     """A random crop and flip for each image of a batch of bytes, channels first."""
     count, _, *size = images.shape
     padded = np.pad(images, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
-    top, left = torch.randint(2 * padding + 1, (2, count)).numpy()
-    crops = sliding_window_view(padded, size, (2, 3))[np.arange(count), :, top, left]
-    flipped = torch.rand(count).numpy() < 0.5
+    # One call yields the three numbers that torchvision would draw for each image in turn.
+    places = 2 * padding + 1
+    top, left, coin = torch.randint(places * 2**24, (count, 3)).numpy().T
+    crops = sliding_window_view(padded, size, (2, 3))[
+        np.arange(count), :, top % places, left % places
+    ]
+    flipped = coin % 2**24 < 2**23
     crops[flipped] = crops[flipped, ..., ::-1]
     return crops
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import skorch
 import torch
-from sklearn import model_selection
+from sklearn import config_context, model_selection
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 from torch import nn
@@ -146,26 +146,43 @@ def scoring(rows, features):
     X, y = regression(rows, features)
     size, cv = f"{rows:,} x {features}", model_selection.KFold(5, shuffle=True, random_state=0)
     ours, peer = LeastSquares()(X, y), LinearRegression().fit(X, y)
+
+    def predict():
+        return X @ peer.coef_ + peer.intercept_
+
+    def r2(y, predicted):
+        return 1 - np.mean((y - predicted) ** 2) / y.var()
+
+    def folds():
+        return [r2(y[b], ridge(X.take(a, 0), y[a])(X.take(b, 0))) for a, b in cv.split(X)]
+
+    def ridge(X, y):
+        """The normal equations. It centres X in place."""
+        X -= (mean := X.mean(axis=0))
+        coef = np.linalg.solve(X.T @ X + np.eye(features), X.T @ y)
+        return lambda X: X @ coef + (y.mean() - mean @ coef)
+
+    def unchecked():
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return Ridge().fit(X, y).coef_
+
     jobs = {
-        "predict": (lambda: ours.predict(X), lambda: peer.predict(X)),
-        "score": (lambda: ours.score(X, y), lambda: peer.score(X, y)),
+        "predict": (lambda: ours.predict(X), lambda: peer.predict(X), predict),
+        "score": (lambda: ours.score(X, y), lambda: peer.score(X, y), lambda: r2(y, predict())),
         "cross_validate": (
             lambda: cross_validate(LeastSquares(alpha=1), X, y)["test_score"],
             lambda: model_selection.cross_validate(Ridge(), X, y, cv=cv)["test_score"],
+            folds,
         ),
         "from_sklearn(Ridge)": (
             lambda: toys.from_sklearn(Ridge())(X, y).coef_,
             lambda: Ridge().fit(X, y).coef_,
+            unchecked,
         ),
     }
-    for name, (run, other) in jobs.items():
-        yield Case(
-            f"other estimator calls, {size}: {name}",
-            run,
-            {"scikit-learn": other},
-            check=close,
-            drain=False,
-        )
+    for name, (run, usual, expert) in jobs.items():
+        peers = {"scikit-learn": usual, "the arithmetic, unchecked": expert}
+        yield Case(f"other estimator calls, {size}: {name}", run, peers, check=close, drain=False)
 
 
 def cases():

@@ -15,7 +15,7 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import toys
-from benchmarks.harness import Case, shuffled
+from benchmarks.harness import Case, same_batches, shuffled
 from benchmarks.peers import crop_and_flip, image_batches, on_threads, order, same
 from tests.photos import made
 from tests.support import DATA
@@ -35,14 +35,19 @@ def augmenting(version):
     return [version.RandomCrop(32, padding=4), version.RandomHorizontalFlip(), *as_floats(version)]
 
 
-def one_word(name, ds, size, target=None, expert=None, **options):
+def one_word(name, ds, size, expert, target=None, draws_alike=True, **options):
     return Case(
         f"{name}, batch {size}",
         lambda: toys.batches(ds, size, shuffle=True, **options),
-        {STOCK: lambda: DataLoader(ds, size, shuffle=True), **(expert or {})},
-        {STOCK: target} if target else {},
-        checks=dict.fromkeys([*(expert or {}), *([STOCK] if options else [])], same_shapes),
+        {STOCK: lambda: DataLoader(ds, size, shuffle=True), **expert},
+        {STOCK: target},
+        same_shapes if options else same_batches,
+        checks=dict.fromkeys(expert, close_batches if draws_alike else same_shapes),
     )
+
+
+def close_batches(ours, theirs):
+    torch.testing.assert_close(ours, theirs)
 
 
 def by_hand(pixels, labels, size, augment=crop_and_flip):
@@ -71,7 +76,7 @@ def in_memory(folder):
     for label, version in versions.items():
         ds = with_transform("MNIST", as_floats(version, 1))
         expert = by_hand(ds.data[:, None].numpy(), ds.targets.numpy(), 64, same)
-        yield one_word(f"MNIST, ToTensor and Normalize: {label}", ds, 64, 50, expert)
+        yield one_word(f"MNIST, ToTensor and Normalize: {label}", ds, 64, expert, 50)
 
     cifar, job = (
         with_transform("CIFAR10", augmenting(v1)),
@@ -90,21 +95,21 @@ def in_memory(folder):
         return ((steps(pixels[i] / 255), labels[i]) for i in shuffled(len(labels), 128))
 
     peer = "kornia on gathered batches"
-    case = one_word(f"{job}: CIFAR10, v1", cifar, 128, 20, {**expert(), peer: kornia})
-    case.targets[peer] = 4
+    case = one_word(f"{job}: CIFAR10, v1", cifar, 128, expert(), 20)
+    case.peers[peer], case.targets[peer], case.checks[peer] = kornia, 4, same_shapes
     yield case
     ds = with_transform("CIFAR10", augmenting(v2))
-    yield one_word(f"{job}: CIFAR10, v2", ds, 128, 20, expert())
-    yield one_word(f"{job}: with seed=", cifar, 128, expert=expert(), seed=0)
+    yield one_word(f"{job}: CIFAR10, v2", ds, 128, expert(), 20)
+    yield one_word(f"{job}: with seed=", cifar, 128, expert(), draws_alike=False, seed=0)
     part = random_split(cifar, [0.8, 0.2])[0]
-    yield one_word(f"{job}: after random_split", part, 128, expert=expert(part.indices))
+    yield one_word(f"{job}: after random_split", part, 128, expert(part.indices))
     svhn = with_transform("SVHN", augmenting(v1), 5000)
     twice = by_hand(np.concatenate([svhn.data] * 2), np.tile(svhn.labels, 2), 128)
-    yield one_word(f"{job}: SVHN in a ConcatDataset", ConcatDataset([svhn, svhn]), 128, None, twice)
+    yield one_word(f"{job}: SVHN in a ConcatDataset", ConcatDataset([svhn, svhn]), 128, twice)
     view = toys.map(toys.columns(pixels, labels), v2.Compose(augmenting(v2)), column=0)
-    yield one_word(f"{job}: map over a tensor", view[:5000], 128, expert=expert(slice(5000)))
+    yield one_word(f"{job}: map over a tensor", view[:5000], 128, expert(slice(5000)))
     few = with_transform("CIFAR10", augmenting(v1), 100)
-    yield one_word(f"{job}: 100 rows", few, 8, expert=expert(slice(100), 8))
+    yield one_word(f"{job}: 100 rows", few, 8, expert(slice(100), 8))
 
     def rotate(images):
         angles = torch.empty(len(images)).uniform_(-10, 10).deg2rad()
@@ -116,7 +121,7 @@ def in_memory(folder):
 
     jitter = with_transform("CIFAR10", [v1.RandomRotation(10), *augmenting(v1)], 3000)
     name = "CIFAR10 with RandomRotation first, which is unknown"
-    yield one_word(name, jitter, 128, expert=expert(slice(3000), augment=rotate))
+    yield one_word(name, jitter, 128, expert(slice(3000), augment=rotate), draws_alike=False)
 
 
 class Files(Dataset):
@@ -171,7 +176,7 @@ def photos(folder, side, count, targets, stored_targets=None, quality=90):
     yield case(f"images of {name}", toys.images(root), targets)
     if stored_targets:
         name = f"ImageFolder of {side}-pixel JPEGs"
-        yield one_word(name, image_folder, 64, 1, {OPENCV: peers[OPENCV]})
+        yield one_word(name, image_folder, 64, {OPENCV: peers[OPENCV]}, 1, draws_alike=False)
         toys.save(toys.images(root, size=256), f"{folder}/store")
         stored = toys.load(f"{folder}/store")
         # An expert who has the room would also decode only once.

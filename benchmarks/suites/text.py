@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from bisect import bisect_left, insort
 from collections import deque
 
 import numpy as np
@@ -11,11 +12,29 @@ import torch
 from torch.utils.data import DataLoader
 
 import toys
-from benchmarks.harness import Case
+from benchmarks.harness import Case, same_batches
 from benchmarks.peers import Rows, order, packed_tokens
 from tests.support import DATA
 
 TRL, MAP = "TRL's pack_dataset", "Hugging Face's batched map"
+PADDED = "take from padded rows"
+
+
+def best_fit(lengths, size):
+    """The documents in each row. What is left of each goes into the fullest row that has room."""
+    whole, rest = np.divmod(lengths, size)
+    rows, rooms = [[k] for k in np.arange(len(lengths)).repeat(whole).tolist()], []
+    longest = np.argsort(-rest)[: np.count_nonzero(rest)]
+    for k, length in zip(longest.tolist(), rest[longest].tolist(), strict=True):
+        if (place := bisect_left(rooms, (length,))) < len(rooms):
+            room, row = rooms.pop(place)
+        else:
+            room, row = size, len(rows)
+            rows.append([])
+        rows[row].append(k)
+        if room > length:
+            insort(rooms, (room - length, row))
+    return rows
 
 
 def packing(count, size, targets):
@@ -34,7 +53,7 @@ def packing(count, size, targets):
 
     def as_tight(packed, peer):
         wasted = [1 - offsets[-1] / (size * len(each)) for each in (packed, peer)]
-        print("Space wasted by toys and by TRL: {:.3%}, {:.3%}".format(*wasted))
+        print("Space wasted by toys and by a peer: {:.3%}, {:.3%}".format(*wasted))
         assert toys.lengths(packed).sum() == offsets[-1] and wasted[0] <= wasted[1]
         assert wasted[0] < 0.001 or not targets
 
@@ -44,13 +63,13 @@ def packing(count, size, targets):
 
     name = f"{count:,} documents into rows of {size:,}"
     runs = lambda: toys.pack(ours, size), lambda: pack_dataset(theirs, size, "bfd_split")
-    yield Case(
-        f"pack {name}", runs[0], {TRL: runs[1]}, targets and {TRL: 30}, as_tight, drain=False
-    )
+    peers = {TRL: runs[1], "best fit by bisect": lambda: best_fit(np.diff(offsets), size)}
+    yield Case(f"pack {name}", runs[0], peers, targets and {TRL: 30}, as_tight, drain=False)
     packed, peer = runs[0](), runs[1]()
     rows = min(len(packed), 4000)
     packed, peer, stock = packed[:rows], peer.select(range(rows)), "DataLoader with TRL's collator"
     collator = DataCollatorForLanguageModeling(0)
+    # The expert has written the rows out beforehand, which takes a second copy of the tokens.
     whole = next(iter(toys.batches(packed, rows, collate_fn=toys.collate.Tokens(0))))
     padded = [whole[key].int().numpy() for key in ("input_ids", "position_ids")]
     yield Case(
@@ -58,10 +77,11 @@ def packing(count, size, targets):
         lambda: toys.batches(packed, 8, shuffle=True, collate_fn=toys.collate.Tokens(0)),
         {
             stock: lambda: DataLoader(peer, 8, shuffle=True, collate_fn=collator),
-            "take from padded rows": lambda: (packed_tokens(*padded, i) for i in order(rows, 8)),
+            PADDED: lambda: (packed_tokens(*padded, i) for i in order(rows, 8)),
         },
         targets and {stock: 20},
         as_many_tokens,
+        checks={PADDED: same_batches},
     )
 
 
@@ -127,7 +147,7 @@ def series():
         return np.flatnonzero(shops[:-34] == shops[34:]), price, sold
 
     def usual(frame):
-        starts, price, sold = arrays(frame)
+        starts, price, sold = map(np.array, arrays(frame))  # torch warns if they are read-only.
 
         def window(i):
             start, now = starts[i], starts[i] + 28

@@ -42,8 +42,8 @@ def equal_weights(ours, theirs):
 
 
 def close_weights(ours, theirs):
-    """For a peer whose batches differ by rounding, or by the crops that it draws."""
-    assert (ours - theirs).norm() < 0.05 * ours.norm()
+    """For a peer whose batches are rounded in another way."""
+    assert (ours - theirs).norm() < 0.01 * ours.norm()
 
 
 def one_word(name, make_model, ds, size, expert, expert_epoch, expert_check=close_weights):
