@@ -272,21 +272,24 @@ def through_a_stream(feature):
     )
 
 
+STREAM, WORKERS, THREADS, REBUILT = "a stream", "2 workers", "2 threads", "Accelerate"
 INTERFACES = {
-    "a stream": through_a_stream,
-    "2 workers": through_workers,
-    "2 threads": through_threads,
-    "Accelerate": through_accelerate,
+    STREAM: through_a_stream,
+    WORKERS: through_workers,
+    THREADS: through_threads,
+    REBUILT: through_accelerate,
 }
 
+# Any feature runs through any interface. There is only time for the one where it did worst at each
+# size, and one more.
 PLAN = {
-    "images": {20: INTERFACES, 1000: INTERFACES},
-    "pack and Tokens": {100: INTERFACES, 20_000: INTERFACES},
-    "flat_map": {100: INTERFACES, 30_000: INTERFACES},
-    "windows with groups": {500: INTERFACES, 150_000: INTERFACES},
-    "parquet": {500: INTERFACES, 100_000: INTERFACES},
-    "tar": {100: INTERFACES, 20_000: INTERFACES},
-    "a checked store": {200: INTERFACES, 60_000: INTERFACES},
+    "images": {20: [STREAM], 1000: [REBUILT, WORKERS]},
+    "pack and Tokens": {100: [STREAM], 20_000: [STREAM, THREADS]},
+    "flat_map": {100: [STREAM], 30_000: [THREADS, REBUILT]},
+    "windows with groups": {500: [STREAM], 150_000: [STREAM, REBUILT]},
+    "parquet": {500: [STREAM], 100_000: [STREAM, THREADS]},
+    "tar": {100: [STREAM], 20_000: [STREAM, WORKERS]},
+    "a checked store": {200: [STREAM], 60_000: [STREAM, THREADS]},
 }
 
 
