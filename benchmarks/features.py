@@ -20,7 +20,7 @@ from torch import from_numpy
 from torchvision.transforms.functional import pil_to_tensor
 
 import toys
-from benchmarks.peers import Batches, Rows, as_tensors, packed_tokens
+from benchmarks.peers import Batches, Rows, as_tensors
 from tests.photos import scene
 
 RNG = np.random.default_rng(3)
@@ -81,6 +81,19 @@ def images(folder, count):
 
     view = partial(toys.images, folder, "photos/*")
     return Feature(view, lambda: in_shards(view()), rows, batches, 32)
+
+
+def packed_tokens(ids, positions, index):
+    """A language model's batch, from matrices of packed rows."""
+    ids, positions = ids.take(index, 0), positions.take(index, 0)
+    labels = ids.copy()
+    labels[positions == 0] = -100
+    return {
+        "input_ids": from_numpy(ids),
+        "position_ids": from_numpy(positions),
+        "labels": from_numpy(labels),
+        "use_cache": False,
+    }
 
 
 def pack(folder, count, width=256):

@@ -30,8 +30,8 @@ def same_values(ours: Any, theirs: Any) -> None:
             same_values(a, b)
     elif getattr(ours, "is_cuda", False):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
-    else:
-        np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs))
+    elif not np.array_equal(ours := np.asarray(ours), theirs := np.asarray(theirs)):
+        np.testing.assert_array_equal(ours, theirs)  # Slower, but it takes NaN and explains.
 
 
 def same_batches(ours: Iterable[Any], theirs: Iterable[Any]) -> None:
@@ -47,7 +47,7 @@ class Case:
     ``check`` expects, they are drained inside the timing.
 
     The first peer is what people usually write, and the fastest of the others is published as the
-    expert's. A peer with "toys" in its name is only a reference. Neighbouring cases that are named
+    expert's. A peer with "toys" in its name is only a reference. Cases that are named
     "job: variant" share the row of their job.
     """
 
@@ -145,7 +145,7 @@ def measure(case: Case, rounds: int) -> Result:
 
 def _has_used_its_time(own: list[float], ours: list[float], rounds: int) -> bool:
     """Slow runs sit out the last rounds, and sooner if they are too slow for a close result."""
-    return bool(own) and sum(own) > rounds * (150 if own[0] > 3 * ours[0] else 600)
+    return bool(own) and sum(own) > rounds * (100 if own[0] > 3 * ours[0] else 500)
 
 
 def peak(run: Run) -> float:

@@ -103,19 +103,6 @@ def on_threads(read, batches, threads):
             yield running.popleft().result()
 
 
-def packed_tokens(ids, positions, index):
-    """A language model's batch, from matrices of packed rows."""
-    ids, positions = (each.take(index, 0).astype(np.int64, copy=False) for each in (ids, positions))
-    labels = ids.copy()
-    labels[positions == 0] = -100
-    return {
-        "input_ids": from_numpy(ids),
-        "position_ids": from_numpy(positions),
-        "labels": from_numpy(labels),
-        "use_cache": False,
-    }
-
-
 def crop_and_flip(images, padding=4):
     """A random crop and flip for each image of a batch of bytes, channels first."""
     count, _, *size = images.shape

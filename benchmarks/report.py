@@ -4,7 +4,6 @@ import os
 import platform
 from datetime import date
 from importlib.metadata import version
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -109,9 +108,11 @@ def row(job: str, variants: list[Result]) -> list[str]:
 
 
 def table(title: str, results: list[Result]) -> str:
-    jobs = groupby(results, lambda result: result.name.partition(": ")[0])
+    jobs: dict[str, list[Result]] = {}
+    for result in results:
+        jobs.setdefault(result.name.partition(": ")[0], []).append(result)
     rows = [["Job", "toys", "Usual peer", "Expert peer", "Notes"]]
-    rows += [row(job, list(variants)) for job, variants in jobs]
+    rows += [row(job, variants) for job, variants in jobs.items()]
     lines = [title, "~" * len(title), "", ".. list-table::", "   :widths: 28 10 20 20 22"]
     lines += ["   :header-rows: 1", ""]
     for first, *rest in rows:

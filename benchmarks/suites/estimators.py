@@ -85,8 +85,8 @@ def grid_search(rows, features, shared=0, targets=None):
         del peers["GridSearchCV(Ridge)"]
     ours = GridSearchCV(LeastSquares(), {"alpha": alphas})
     return Case(
-        f"grid search, 5 folds x 10 alphas, {rows:,} x {features:,}"
-        + (": correlated" if shared else ": independent"),
+        f"grid search, 5 folds x 10 alphas: {rows:,} x {features:,}"
+        + ", correlated" * bool(shared),
         lambda: ours(X, y).cv_results_["mean_test_score"],
         peers,
         targets or {},

@@ -88,8 +88,8 @@ def in_memory(folder):
         K.RandomCrop((32, 32), padding=4), K.RandomHorizontalFlip(), K.Normalize(MEAN, STD)
     )
 
-    def expert(rows=slice(None), size=128, augment=crop_and_flip):
-        return by_hand(pixels.numpy()[rows], labels.numpy()[rows], size, augment)
+    def expert(rows=slice(None)):
+        return by_hand(pixels.numpy()[rows], labels.numpy()[rows], 128)
 
     def kornia():
         return ((steps(pixels[i] / 255), labels[i]) for i in shuffled(len(labels), 128))
@@ -109,7 +109,8 @@ def in_memory(folder):
     view = toys.map(toys.columns(pixels, labels), v2.Compose(augmenting(v2)), column=0)
     yield one_word(f"{job}: map over a tensor", view[:5000], 128, expert(slice(5000)))
     few = with_transform("CIFAR10", augmenting(v1), 100)
-    yield one_word(f"{job}: 100 rows", few, 8, expert(slice(100), 8))
+    hundred = by_hand(few.data.transpose(0, 3, 1, 2), few.targets, 8)
+    yield one_word(f"{job}: 100 rows", few, 8, hundred)
 
     def rotate(images):
         angles = torch.empty(len(images)).uniform_(-10, 10).deg2rad()
@@ -121,7 +122,8 @@ def in_memory(folder):
 
     jitter = with_transform("CIFAR10", [v1.RandomRotation(10), *augmenting(v1)], 3000)
     name = "CIFAR10 with RandomRotation first, which is unknown"
-    yield one_word(name, jitter, 128, expert(slice(3000), augment=rotate), draws_alike=False)
+    rotating = by_hand(jitter.data.transpose(0, 3, 1, 2), jitter.targets, 128, rotate)
+    yield one_word(name, jitter, 128, rotating, draws_alike=False)
 
 
 class Files(Dataset):

@@ -59,11 +59,12 @@ def photos():
 
 
 def workers(X, y):
-    job = f"{len(X):,} foreign (array, int) rows, batch 64, 2 workers"
-    yield with_workers(f"{job}: forked", Pairs(X, y), 64, 4)
+    job = "foreign (array, int) rows, batch 64, 2 workers"
+    yield with_workers(f"{job}: {len(X):,} rows, forked", Pairs(X, y), 64, 4)
     # The server imports what a script would have imported at its top.
     multiprocessing.set_forkserver_preload(["toys", __name__])
-    yield with_workers(f"{job}: from a fork server", Pairs(X, y), 64, None, "forkserver")
+    name = f"{job}: 30,000 rows, from a fork server"
+    yield with_workers(name, Pairs(X[:30_000], y[:30_000]), 64, None, "forkserver")
 
     job = "large rows, 2 workers"
     yield with_workers(f"{job}: 8 MB a batch", Pairs(*labelled(2048, 32_768)), 64, 1)

@@ -86,7 +86,7 @@ def frames(job, length, mixed):
     for name, (source, row, own, read) in ways.items():
         peers = {own: each_batch(length, read), ONCE: lambda s=source: once(s[key] for key in data)}
         targets = {STOCK: 10, own: 2, ONCE: LIMIT} if length > 1000 else {}
-        yield compare(f"{job}: {name}", lambda s=source: s, length, row, peers, targets)
+        yield compare(f"{job}, {name}", lambda s=source: s, length, row, peers, targets)
 
 
 def pairs(name, X, y, batch, peers, targets, row=None):
@@ -232,9 +232,9 @@ def text(folder):
 
 def cases():
     datasets.disable_progress_bars()
-    yield from frames("a frame of 20,000 rows, 8 numbers", 20_000, mixed=False)
-    yield from frames("a frame of 200,000 rows, 8 numbers and a string", 200_000, mixed=True)
-    yield from frames("a frame of 300 such rows", 300, mixed=True)
+    yield from frames("a frame: 20,000 rows of 8 numbers", 20_000, mixed=False)
+    yield from frames("a frame: 200,000 rows with a string", 200_000, mixed=True)
+    yield from frames("a small frame: 300 rows with a string", 300, mixed=True)
     yield sparse()
     with tempfile.TemporaryDirectory() as folder:
         for suite in memmaps, hdf5, huggingface, text:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import toys
 from benchmarks.harness import Case, same_batches
-from benchmarks.peers import Rows, order, packed_tokens
+from benchmarks.peers import Rows, order
 from tests.support import DATA
 
 TRL, MAP = "TRL's pack_dataset", "Hugging Face's batched map"
@@ -64,20 +64,26 @@ def packing(count, size, targets):
     name = f"{count:,} documents into rows of {size:,}"
     runs = lambda: toys.pack(ours, size), lambda: pack_dataset(theirs, size, "bfd_split")
     peers = {TRL: runs[1], "best fit by bisect": lambda: best_fit(np.diff(offsets), size)}
-    yield Case(f"pack {name}", runs[0], peers, targets and {TRL: 30}, as_tight, drain=False)
+    yield Case(f"pack: {name}", runs[0], peers, targets and {TRL: 30}, as_tight, drain=False)
     packed, peer = runs[0](), runs[1]()
     rows = min(len(packed), 4000)
     packed, peer, stock = packed[:rows], peer.select(range(rows)), "DataLoader with TRL's collator"
     collator = DataCollatorForLanguageModeling(0)
     # The expert has written the rows out beforehand, which takes a second copy of the tokens.
     whole = next(iter(toys.batches(packed, rows, collate_fn=toys.collate.Tokens(0))))
-    padded = [whole[key].int().numpy() for key in ("input_ids", "position_ids")]
+    padded = {key: whole[key].numpy() for key in ("input_ids", "position_ids", "labels")}
+
+    def taken():
+        for index in order(rows, 8):
+            batch = {key: torch.from_numpy(each.take(index, 0)) for key, each in padded.items()}
+            yield batch | {"use_cache": False}
+
     yield Case(
-        f"{rows:,} packed rows of {size:,} through Tokens, batch 8",
+        f"packed rows through Tokens, batch 8: {rows:,} rows of {size:,}",
         lambda: toys.batches(packed, 8, shuffle=True, collate_fn=toys.collate.Tokens(0)),
         {
             stock: lambda: DataLoader(peer, 8, shuffle=True, collate_fn=collator),
-            PADDED: lambda: (packed_tokens(*padded, i) for i in order(rows, 8)),
+            PADDED: taken,
         },
         targets and {stock: 20},
         as_many_tokens,
