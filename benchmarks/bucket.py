@@ -53,8 +53,6 @@ def served(folder):
         process = get_context("fork").Process(target=server.serve_forever, daemon=True)
         process.start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
-        with mock.patch.dict(
-            os.environ, ENVIRONMENT, AWS_ENDPOINT_URL=endpoint, AWS_ALLOW_HTTP="1"
-        ):
+        with mock.patch.dict(os.environ, ENVIRONMENT, AWS_ENDPOINT_URL=endpoint):
             yield endpoint
         process.kill()

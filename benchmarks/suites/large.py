@@ -1,6 +1,7 @@
 """Parquet, tar shards, a store in a bucket, and checksums."""
 
 import io
+import mmap
 import os
 import shutil
 import tarfile
@@ -16,7 +17,7 @@ from torch.utils.data import DataLoader
 
 import toys
 from benchmarks.bucket import served
-from benchmarks.harness import Case
+from benchmarks.harness import Case, shuffled
 
 STREAMING, ONLY_READING = "Hugging Face streaming", "pyarrow, only reading"
 
@@ -62,10 +63,21 @@ def parquet(root):
         rows = datasets.IterableDataset.from_parquet(list(map(str, sorted(small.iterdir()))))
         return rows.shuffle(seed=0, buffer_size=10_000).with_format("torch").iter(512)
 
+    def by_hand():
+        table = pq.read_table(small)
+        arrays = {name: table[name].to_numpy() for name in table.column_names}
+        for rows in shuffled(len(table), 512):
+            rows = rows.numpy()
+            yield {name: torch.from_numpy(each.take(rows)) for name, each in arrays.items()}
+
     yield Case(
         "Parquet, 300,000 rows of 17 numbers, batch 512",
         lambda: epoch(small),
-        {STREAMING: streaming, ONLY_READING: lambda: only_reading(small)},
+        {
+            STREAMING: streaming,
+            "read whole, then take": by_hand,
+            ONLY_READING: lambda: only_reading(small),
+        },
         {STREAMING: 15, ONLY_READING: 0.5},
         same_total("x3"),
         unchecked=(ONLY_READING,),
@@ -107,10 +119,26 @@ def shards(root):
     def peer():
         return webdataset.WebDataset(paths, shardshuffle=10).shuffle(1000).batched(64)
 
+    spans = []
+    for k, path in enumerate(paths):
+        with tarfile.open(path) as archive:
+            spans += [(k, each.offset_data, each.offset_data + each.size) for each in archive]
+    spans = np.array(spans).reshape(-1, 2, 3)
+
+    def by_hand():
+        maps = []
+        for path in paths:
+            with open(path) as file:
+                maps.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        for rows in shuffled(len(spans), 64):
+            columns = spans[rows.numpy()].swapaxes(0, 1).tolist()
+            cells = [[maps[k][a:b] for k, a, b in column] for column in columns]
+            yield dict(zip(("bin", "cls"), cells, strict=True))
+
     yield Case(
         "tar shards of 10,000 samples of 4 KB, after indexing, batch 64",
         lambda: toys.batches(toys.tar(paths), 64, shuffle=True),
-        {"WebDataset": peer},
+        {"WebDataset": peer, "mmap with an index in memory": by_hand},
         {"WebDataset": 5},
         same_samples,
     )
@@ -119,8 +147,9 @@ def shards(root):
 def stores(root):
     os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
     from litdata import StreamingDataset
-    from litdata.streaming import Cache
+    from litdata.streaming import Cache, downloader
 
+    downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # The server has no certificate.
     rows = np.random.default_rng(0).random((50_000, 1024), np.float32)
     toys.save(toys.columns(x=rows, y=np.arange(len(rows))), store := root / "data/toys")
     (root / "data/lit").mkdir()
