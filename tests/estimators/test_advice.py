@@ -1,6 +1,5 @@
 """Each error that offers a fix, beside the call that follows it."""
 
-import inspect
 from collections import Counter
 from functools import partial
 
@@ -382,33 +381,3 @@ def test_the_optimizer_is_only_advised_for_its_own_arguments(name):
     with pytest.raises(TypeError) as caught:
         Regressor(**{name: 1})(DS)
     assert "partial(optimizer" not in told(caught.value)
-
-
-HOOKS = "chunks inputs outputs respond on_cell on_block".split()
-PUBLIC = [
-    toys.BaseEstimator,
-    toys.Model,
-    toys.from_sklearn,
-    cross_validate,
-    GridSearchCV,
-    Vocab,
-    Standardize,
-    LeastSquares,
-    GradientDescentClassifier,
-    GradientDescentRegressor,
-]
-
-
-@pytest.mark.parametrize("public", PUBLIC)
-def test_every_parameter_is_documented(public):
-    methods = [
-        getattr(public, name) for name in vars(public) if name == "__call__" or name[0] != "_"
-    ]
-    missing = [
-        (each.__name__, name)
-        for each in [public, *filter(inspect.isfunction, methods)]
-        if each.__module__.startswith("toys") and each.__name__ not in HOOKS
-        for name in inspect.signature(each).parameters.keys() - {"self"}
-        if f":param {name}:" not in (inspect.getdoc(each) or "")
-    ]
-    assert missing == []

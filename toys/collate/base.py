@@ -22,6 +22,10 @@ class Collator:
         raise NotImplementedError
 
     def __call__(self, cells: Sequence[Any]) -> Any:
+        """Make one batch.
+
+        :param cells: the rows of the batch, or their cells in one column.
+        """
         if type(cells) is Unread and "rows" not in vars(cells):
             return cells.load(self)
         return self.collate(Objects(cells))

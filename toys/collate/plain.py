@@ -24,6 +24,8 @@ from toys.core.schema import Schema
 class Stack(Collator):
     """Stacks cells of one shape into a tensor, batch first, also if they are lists.
 
+    :param dtype: of the tensor, as torch's or NumPy's. By default it is that of the cells.
+
     >>> toys.collate.Stack(torch.float32)([[1, 2], [3, 4]])
     tensor([[1., 2.], [3., 4.]])
     """
@@ -63,9 +65,11 @@ class List(Collator):
 @exported_by("toys.collate")
 @dataclass(frozen=True, init=False)
 class Tuple(Collator):
-    """Collates rows into a tuple, with one collator for each column. ``None`` is the default.
+    """Collates rows into a tuple, with one collator for each column.
 
     The columns of dict rows are in the order of the first row's keys.
+
+    :param collators: for each column a function of its cells, or ``None`` for the default.
 
     >>> from toys.collate import Pad, Stack, Tuple
     >>> Tuple(Pad(), Stack())([([1, 2], 0), ([3], 1)])

@@ -24,9 +24,11 @@ CHUNK_ROWS = 2**15
 class LengthSampler(EpochSampler):
     """A ``batch_sampler`` that puts rows of like length together, each row once an epoch.
 
-    ``lengths`` has one integer, or one tuple of them, for each row. With ``shuffle``, an epoch's
-    batches are a function of ``seed`` and ``epoch``, and drawing the first of them advances
-    ``epoch``.
+    Drawing the first batch of an epoch advances ``epoch``.
+
+    :param lengths: one integer, or one tuple of them, for each row, as from :func:`toys.lengths`.
+    :param shuffle: whether each epoch draws other batches, in a random order.
+    :param seed: with the epoch, decides what ``shuffle`` draws.
 
     >>> sampler = toys.samplers.SortedBucketSampler([2, 8, 2, 4], 2)
     >>> list(sampler), sampler.padding()

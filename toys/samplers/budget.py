@@ -19,6 +19,11 @@ class TokenBudgetSampler(LengthSampler):
 
     Of a tuple of lengths, the greatest counts: each padded column keeps within the budget.
 
+    :param lengths: one integer, or one tuple of them, for each row, as from :func:`toys.lengths`.
+    :param max_tokens: the most cells in a padded batch. No row may be longer.
+    :param shuffle: whether each epoch draws other batches, in a random order.
+    :param seed: with the epoch, decides what ``shuffle`` draws.
+
     >>> list(toys.samplers.TokenBudgetSampler([2, 2, 6, 3, 3, 1], 12))
     [[2, 3], [4, 0, 1, 5]]
     """

@@ -26,7 +26,10 @@ class EpochSampler(Sampler[list[int]]):
         return self.arrange(rng)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch that comes next, as when resuming."""
+        """Choose the epoch that comes next, as when resuming.
+
+        :param epoch: its number, from 0.
+        """
         self.epoch = at_least(0, epoch, "epoch")
 
     def __iter__(self) -> Iterator[list[int]]:

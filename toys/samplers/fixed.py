@@ -24,9 +24,15 @@ from toys.samplers.base import (
 class FixedBucketSampler(LengthSampler):
     """Puts each row in the bucket with the smallest key that covers it, and batches each bucket.
 
-    The keys are ``bucket_keys``, or else ``num_buckets`` even steps down from the greatest length.
-    A bucket's batches hold ``ratio * batch_size * greatest length / key`` rows, but at least
-    ``batch_size``.
+    :param lengths: one integer, or one tuple of them, for each row, as from :func:`toys.lengths`.
+    :param batch_size: the rows in a batch, unless ``ratio`` allows more. A bucket's last may be
+        short.
+    :param num_buckets: how many keys to make, in even steps down from the greatest length.
+    :param ratio: lets shorter rows make larger batches, of ``ratio * batch_size * greatest length /
+        key`` rows if that is more than ``batch_size``.
+    :param shuffle: whether each epoch draws other batches, in a random order.
+    :param bucket_keys: the greatest length in each bucket, in place of ``num_buckets``.
+    :param seed: with the epoch, decides what ``shuffle`` draws.
 
     >>> sampler = toys.samplers.FixedBucketSampler([1, 8, 2, 7, 3, 4, 5], 2, 2, ratio=1)
     >>> list(sampler)

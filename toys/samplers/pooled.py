@@ -14,7 +14,11 @@ from toys.samplers.base import LengthSampler, Narrow, batch_sizes, by_column
 class SortedBucketSampler(LengthSampler):
     """Sorts each pool of ``mult * batch_size`` rows, longest first, and cuts it into batches.
 
-    Only the last batch of an epoch can be short.
+    :param lengths: one integer, or one tuple of them, for each row, as from :func:`toys.lengths`.
+    :param batch_size: the rows in a batch. Only the last batch of an epoch can be short.
+    :param mult: the batches in a pool. More gives less padding, and less random batches.
+    :param shuffle: whether each epoch draws other batches, in a random order.
+    :param seed: with the epoch, decides what ``shuffle`` draws.
 
     >>> list(toys.samplers.SortedBucketSampler([1, 8, 2, 7, 3, 4, 5], 2, mult=2))
     [[1, 3], [2, 0], [6, 5], [4]]

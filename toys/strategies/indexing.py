@@ -16,6 +16,8 @@ def indices(length: Count) -> st.SearchStrategy[Any]:
     Positions may be negative, repeat, or be none at all. Each example suits :func:`toys.subset`,
     and ``np.arange(length)[example]`` gives the rows that it chooses.
 
+    :param length: the number of rows, or a strategy for it.
+
     >>> from hypothesis import find
     >>> find(toys.strategies.indices(3), lambda i: np.arange(3)[i].tolist() == [2, 2])
     [...]

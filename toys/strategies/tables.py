@@ -38,9 +38,16 @@ def shapes(
 ) -> st.SearchStrategy[tuple[CellShape, ...]]:
     """Shapes as :func:`toys.shape` gives them, with scalar, empty and variable columns.
 
-    Without a maximum there are up to 2 more columns, 2 more dimensions and 4 more items along a
-    side than the minimum. ``variable=False`` leaves out ``None``. A whole column is only ``None``
-    if its number of dimensions has no bounds.
+    Each bound is a number, or a strategy for one.
+
+    :param min_columns: the fewest columns.
+    :param max_columns: the most columns, by default 2 more than the fewest.
+    :param min_dims: the fewest dimensions of a column. A scalar has 0.
+    :param max_dims: the most dimensions, by default 2 more than the fewest.
+    :param min_side: the fewest items along a dimension.
+    :param max_side: the most items, by default 4 more than the fewest.
+    :param variable: whether a side may be ``None``, and so differ between rows. A whole column is
+        only ``None`` if its number of dimensions has no bounds.
 
     >>> from hypothesis import find
     >>> find(toys.strategies.shapes(max_columns=1, min_side=3, max_side=3), lambda s: s == ((3,),))

@@ -99,9 +99,17 @@ class GradientDescent(BaseEstimator):
         self._loader = loader
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, with the arguments for :func:`toys.batches`.
+
+        :param deep: whether to add those of settings that are estimators, as in scikit-learn.
+        """
         return {**super().get_params(deep), **self._loader}
 
     def set_params(self, **settings: Any) -> Self:
+        """Change settings, and return this estimator.
+
+        :param settings: any that the constructor takes.
+        """
         loaders = (ARGUMENTS | self._loader.keys()) - set(self._get_param_names())
         self._loader = self._loader | {k: v for k, v in settings.items() if k in loaders}
         super().set_params(**{k: v for k, v in settings.items() if k not in loaders})

@@ -36,9 +36,12 @@ def check_dataset(ds: Any, *, sample: int | None = 1000) -> None:
 
     The faults are a row that fails, rows that share a buffer, a read that changes the stored data,
     a ``__getitems__`` that disagrees with ``__getitem__``, failure to pickle, bad hints, and a
-    generator that repeats across workers. ``sample`` rows are read, evenly spaced from the first to
-    the last; ``None`` reads them all. Only workers read, so ``ds`` and the global generators stay
-    as they were.
+    generator that repeats across workers. Only workers read, so ``ds`` and the global generators
+    stay as they were.
+
+    :param ds: anything with ``__len__`` and ``__getitem__``.
+    :param sample: how many rows to read, evenly spaced from the first to the last. ``None`` reads
+        them all.
 
     >>> from toys.testing import check_dataset
     >>> check_dataset(toys.columns([1, 2, 3], ["a", "b", "c"]))

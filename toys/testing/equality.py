@@ -24,6 +24,11 @@ def assert_datasets_equal(a: Any, b: Any, *, rtol: float = 0, atol: float = 0) -
     Containers and dtypes do not matter, and NaN equals NaN. Columns are matched by name if both
     datasets name them. Numbers may differ by ``atol + rtol * abs(b)``.
 
+    :param a: the dataset under test.
+    :param b: the dataset that it should equal.
+    :param rtol: the difference allowed, as a share of the number in ``b``.
+    :param atol: the difference allowed on top of that.
+
     >>> from toys.testing import assert_datasets_equal
     >>> assert_datasets_equal([(1, 2), (3, 4)], torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
     >>> assert_datasets_equal(toys.columns(x=[[1, 2], [3, 4]]), toys.columns([[1, 2], [3, 5]]))

@@ -56,6 +56,8 @@ class Clip(Transform):
 class OneHot(Transform):
     """Turns each id from 0 to ``n - 1`` into ``n`` float32 values, on a new last axis.
 
+    :param n: the number of classes.
+
     >>> toys.transforms.OneHot(3)([2, 0])
     array([[0., 0., 1.], [1., 0., 0.]], dtype=float32)
     """

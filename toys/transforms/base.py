@@ -28,6 +28,10 @@ class Transform:
         return is_record(value)
 
     def __call__(self, value: Any) -> Any:
+        """The changed value.
+
+        :param value: a cell, a row of one column, or an object array of sequences.
+        """
         if type(value) is list:
             return self.on_cell(value)
         if self.is_row(value):
