@@ -92,7 +92,7 @@ CASES = [
     (
         "predict only the features",
         lambda: line(X, Y).predict(X, Y),
-        lambda: line(X, Y).predict(toys.select(toys.zip(X, Y), 0, 1, 2)),
+        lambda: line(X, Y).predict(toys.drop(toys.zip(X, Y), -1)),
     ),
     (
         "the same columns",
@@ -138,9 +138,9 @@ CASES = [
         lambda: line(toys.map(SPOILT, np.nan_to_num, column="w"), sample_weight="w"),
     ),
     (
-        "its weight with toys.map",
+        "its weight with toys.assign",
         lambda: line(STREAM, sample_weight=W),
-        lambda: line(toys.map(STREAM, lambda row: {**row, "w": 2}), sample_weight="w"),
+        lambda: line(toys.assign(STREAM, w=2), sample_weight="w"),
     ),
     (
         "Round the weights",
@@ -186,10 +186,10 @@ CASES = [
         lambda: line(toys.map(HOLED, np.nan_to_num, column="x")),
     ),
     (
-        "Encode it with toys.map, or drop",
+        "Encode it with toys.map, or drop the column with toys.drop",
         lambda: line(TEXTS),
         lambda: line(toys.map(TEXTS, Vocab.labels(LABELS), column="kind")),
-        lambda: line(toys.select(TEXTS, "x", "y")),
+        lambda: line(toys.drop(TEXTS, "kind")),
     ),
     (
         "one shape with toys.map",

@@ -11,10 +11,10 @@ from toys.blocks.dense import TENSOR_CODES, numpy_alias, to_tensor
 from toys.blocks.export import tensor_to_numpy
 from toys.blocks.infer import numbers, unmasked
 from toys.collate.base import check_filled
-from toys.core.errors import BatchError
+from toys.core.errors import BatchError, written
 from toys.core.schema import ARRAYS
 from toys.core.selections import Index
-from toys.core.shapes import is_image
+from toys.core.shapes import is_image, shape_of_cell
 
 MOST_JOINED = 2048
 """Cells of up to this many numbers are faster to join in one call than to handle one by one."""
@@ -42,12 +42,20 @@ def one_column(block: Block, collator: object) -> Block:
         return block
     table = table_of(block)
     if table.schema.width != 1:
-        name, key = type(collator).__name__, next(filter(None, table.schema.names), 0)
-        raise ValueError(
-            f"{name} collates one column, but the rows have {table.schema.width}. Name the column, "
-            f"as in collate_fn={{{key!r}: {name}()}}, or use toys.collate.Tuple."
-        )
+        raise _several_columns(table, type(collator).__name__)
     return table.parts[0].as_arrays()
+
+
+def _several_columns(table: Table, name: str) -> BatchError:
+    schema = table.schema
+    sequences = [j for j, part in enumerate(table.parts) if shape_of_cell(part.value(0)) != ()]
+    error = BatchError(
+        f"{name} collates one column, but $column have {schema.width}. Name each column that "
+        "needs it, as in collate_fn=$collator, or use toys.collate.Tuple."
+    )
+    keys = [schema.key(j) for j in sequences or range(schema.width)]
+    error.collator = written(dict.fromkeys(keys, f"{name}()"))
+    return error
 
 
 class Apart(NamedTuple):

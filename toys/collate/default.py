@@ -109,12 +109,26 @@ def stack_table(
                 own[j](column) if own and j in own else stack_column(column, strings, as_torch)
             )
     except BatchError as error:
-        error.within(schema.label(j), j if schema.names[j] is None else schema.names[j])
+        # Advice for this column alone would only lead to the same error for the next.
+        given = set(own or ()) - {j}
+        later = [k for k in range(j + 1, schema.width) if k not in given]
+        needs = {j: error.collator} | {k: _padding(table.parts[k], as_torch) for k in later}
+        advice = {schema.key(k): code for k, code in needs.items() if code}
+        error.within(schema.label(j), advice, has_others=bool(given))
         raise
     except Exception as error:
         error.add_note(f"in {schema.label(j)}")
         raise
     return batch if container is tuple or container is np.ndarray else schema.pack(batch)
+
+
+def _padding(cells: Block, as_torch: bool) -> str:
+    """The code of the collator that pads these cells, if they need one."""
+    try:
+        stack_column(cells, list, as_torch)
+    except Exception as error:
+        return error.collator if isinstance(error, BatchError) and "$pad" in error.message else ""
+    return ""
 
 
 def stack_column(cells: Block, strings: type, as_torch: bool) -> Any:

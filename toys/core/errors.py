@@ -1,6 +1,6 @@
 """How errors come to name their row and column."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -38,6 +38,11 @@ def abridged(values: Sequence[Any], most: int = 12) -> str:
     return f"[{shown}]" if len(values) <= most else f"[{shown}, and {len(values) - most} more]"
 
 
+def written(collators: Mapping[Any, str]) -> str:
+    """A mapping ``{column: collator}`` in a message, given the code of each collator."""
+    return "{" + ", ".join(f"{key!r}: {code}" for key, code in collators.items()) + "}"
+
+
 class StackError(ValueError, RuntimeError):
     """Rows that do not make a batch. Programs written for torch catch it as a RuntimeError."""
 
@@ -45,13 +50,14 @@ class StackError(ValueError, RuntimeError):
 class BatchError(StackError):
     """Cells that do not go together, told by code that knows only their places in the batch.
 
-    The message may hold ``$column``, ``$pad`` for advice on padding it, and ``$0``, ``$1``, ...
-    for the ``places``. Callers fill them in on the way out.
+    The message may hold ``$column``, ``$pad`` for advice on padding it, ``$collator`` for the
+    ``collate_fn`` that it needs, and ``$0``, ``$1``, ... for the ``places``. Callers fill them in
+    on the way out.
     """
 
     def __init__(self, message: str, *places: int, axes: tuple[int, ...] = ()) -> None:
         super().__init__(message, *places)
-        self.message, self.places = message, places
+        self.message, self.places, self.has_others = message, places, False
         self.column, self.collator = "the rows", f"toys.collate.Pad({f'axis={axes}' * bool(axes)})"
         self.pad = (
             "If each row is one sequence, make that one column with toys.columns(sequences), "
@@ -61,11 +67,17 @@ class BatchError(StackError):
     def __str__(self) -> str:
         return self._worded([f"item {place} of the batch" for place in self.places])
 
-    def within(self, column: str, key: Any) -> None:
+    def within(self, column: str, collators: Mapping[Any, str], *, has_others: bool) -> None:
+        """Place the cells in a column. ``collators`` is the advice for it and its neighbours.
+
+        ``has_others`` says whether the user has given collators for other columns.
+        """
         is_inner = self.collator.startswith("{")
         self.column = f"{self.column} of {column}" if is_inner else column
-        self.collator = f"{{{key!r}: {self.collator}}}"
-        self.pad = f"Pad it with collate_fn={self.collator}."
+        self.collator = written(collators)
+        self.has_others |= has_others
+        start = "Keep the other columns' collators, and pad" if self.has_others else "Pad"
+        self.pad = f"{start} it with collate_fn={self.collator}."
 
     def among(self, rows: Sequence[Any]) -> ValueError:
         """The error for the user, given the row number at each place of the batch."""
@@ -73,6 +85,7 @@ class BatchError(StackError):
 
     def _worded(self, places: list[str]) -> str:
         message = self.message.replace("$column", self.column).replace("$pad", self.pad)
+        message = message.replace("$collator", self.collator)
         for k, place in enumerate(places):
             message = message.replace(f"${k}", place)
         return message

@@ -135,7 +135,7 @@ class Schema(NamedTuple):
             raise ValueError(f"there is no column {key!r}. Choose from {abridged(self.names)}.")
         raise ValueError(
             f"there is no column {key!r}: the columns have no names. "
-            f"Give a position, or name them with toys.columns({key}=...)."
+            f"Give a position, or name the column, as in toys.rename(ds, {{0: {key!r}}})."
         )
 
     def check_unambiguous(self, *keys: Any) -> None:
@@ -146,6 +146,11 @@ class Schema(NamedTuple):
                     f"column {key} is ambiguous: an integer is a position, but the headers are "
                     f"{abridged(self.names)}. Make them strings, or count from -1 at the end."
                 )
+
+    def key(self, position: int) -> Any:
+        """How a user would refer to a column: by its name, if that is a string."""
+        name = self.names[position]
+        return name if isinstance(name, str) else position
 
     def label(self, position: int) -> str:
         """Name a column in a message."""
@@ -233,7 +238,7 @@ def record(names: tuple[Any, ...], *, mapping: bool = False) -> Schema:
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(
             f"two columns are named {twice!r}, and a dict row can hold only one. "
-            "Rename one, or drop it with toys.select."
+            "Rename one with toys.rename, or drop it with toys.drop."
         )
     return Schema(dict if mapping else tuple, names)
 

@@ -215,7 +215,7 @@ class Features:
         shape = f" of shape {self.shape}" if self.shape else ""
         return (
             f"the model was fitted on {self.schema.width} feature column(s){named}{shape}, but got "
-            f"{count}. Give score the target too, and predict only the features: see toys.select."
+            f"{count}. Give score the target too, and predict only the features: see toys.drop."
         )
 
     def in_order(self, columns: Sequence[Any], named: Mapping[Any, Any]) -> Sequence[Any]:

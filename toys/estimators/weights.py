@@ -37,7 +37,7 @@ def weights_in(data: Data, given: Any) -> Weights:
     if isinstance(data, OpenStream):
         raise TypeError(
             "a stream has no row numbers, so sample_weight= must be one of its columns. "
-            "Give each row its weight with toys.map, and pass that column's name or position."
+            "Give each row its weight with toys.assign, and pass that column's name or position."
         )
     is_array = hasattr(given, "__array__") and not recognise(given)
     values = np.asarray(given) if is_array else given

@@ -142,7 +142,7 @@ def _vector(cells: Sequence[Any]) -> Any:
         if not _is_numeric(array):
             raise TypeError(
                 f"cannot flatten column {j}: it holds {type(cells[j]).__name__}, not numbers. "
-                "Encode it with toys.map, or drop it with toys.select."
+                "Encode it with toys.map, or drop it with toys.drop."
             )
     return _end_to_end([array.reshape(-1) for array in arrays]) if arrays else np.empty(0)
 

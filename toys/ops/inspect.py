@@ -147,7 +147,7 @@ def _length(cell: Any, row: int, key: Key, axis: int) -> int:
     if isinstance(cell, dict | UserDict):
         raise TypeError(
             f"row {row} of column {key!r} holds a mapping, whose length is its number of keys. "
-            "Make the sequence in it a column of its own, with toys.map."
+            "Make the sequence in it a column of its own, with toys.assign."
         )
     try:
         return len(cell)

@@ -93,14 +93,14 @@ def _lengths(source: Node) -> Index:
         raise ValueError(
             f"pack needs sequences that are equally long within a row, but row {row} has "
             f"{found[0, row]} items in {schema.label(0)} and {found[j, row]} in {schema.label(j)}. "
-            "Join them into one with toys.map, or drop one with toys.select."
+            "Join them into one with toys.map, or drop one with toys.drop."
         )
     return found[0]  # type: ignore[no-any-return]
 
 
 def _check_sequence(cells: Block, schema: Schema, j: int) -> None:
     if schema.names[j] == "position_ids":
-        raise ValueError("pack adds position_ids, which these rows have. Drop it with toys.select.")
+        raise ValueError("pack adds position_ids, which these rows have. Drop it with toys.drop.")
     try:
         is_sequence = numeric(cells).shapes.shape[1] > 0
     except BatchError:

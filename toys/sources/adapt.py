@@ -206,7 +206,10 @@ def check_dataset_type(dataset: Any) -> None:
     elif isinstance(dataset, np.ndarray | torch.Tensor) and not dataset.ndim:
         problem = f"a 0-d {name} has no rows. Give it an axis."
     elif missing := [m for m in ("__len__", "__getitem__") if getattr(kind, m, None) is None]:
-        fix = "Pass a list or an array, say."
+        fix = (
+            "Pass a list or an array, or leave large data in its files: open those with "
+            "toys.parquet or toys.lines, or read any others with toys.stream(paths, read)."
+        )
         if isinstance(dataset, os.PathLike):
             fix = "Open it with toys.load, toys.parquet, toys.lines or toys.files."
         elif hasattr(kind, "__iter__"):

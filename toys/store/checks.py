@@ -30,7 +30,7 @@ def _first_fault(piece: Piece, names: tuple[Any, ...] = ()) -> _Fault | None:
         return _Fault(0, [], _IRREGULAR if head["irregular"] else _problem(arrays["values"][0]))
     own = head.get("names", ())
     faults = [
-        _Fault(0, [Schema(tuple, own).label(j)], "its name is no string or number. Rename it.")
+        _Fault(0, [Schema(tuple, own).label(j)], _ODD_NAME)
         for j, name in enumerate(own)
         if not isinstance(name, str | int | float | None)
     ]
@@ -62,6 +62,7 @@ def _width(rows: Piece) -> int:
     return len(rows.head.get("names", [None]))
 
 
+_ODD_NAME = "its name is no string or number. Rename it by position, with toys.rename."
 _IRREGULAR = (
     f"from there on, the values have over {MOST_KINDS} different types, widths or sets of keys. "
     "Make them alike, or turn each into a list with toys.map."
@@ -82,4 +83,4 @@ def _problem(cell: Any) -> str:
         what += f" with dtype {cell.dtype}"
     elif isinstance(cell, datetime | time) and cell.tzinfo:
         what, fix = f"{what} with this time zone", "Convert it to datetime.UTC"
-    return f"a store cannot hold {what}. {fix} with toys.map, or drop the column with toys.select."
+    return f"a store cannot hold {what}. {fix} with toys.map, or drop the column with toys.drop."
