@@ -1,5 +1,6 @@
 """Row numbers: checking the user's, and composing them."""
 
+import math
 from array import array as packed_array
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
@@ -39,6 +40,8 @@ def as_selection(indices: Any, length: int) -> Selection:
                 raise out_of_range(max(ends), length)
             return indices
     array = _as_vector(indices)
+    if array.dtype == object and set(map(type, array)) == {bool}:  # As pandas fills a mask's gaps.
+        array = array.astype(bool)
     if array.dtype == bool:
         if len(array) != length:
             raise IndexError(
@@ -49,13 +52,22 @@ def as_selection(indices: Any, length: int) -> Selection:
     if array.size and array.dtype.kind not in "iu":
         if array.dtype == object and all(type(i) is int for i in array):
             return within(array, length)
-        if array.dtype == object and any(i is None for i in array):
+        if array.dtype == object and any(map(_is_missing, array)):
             raise TypeError("indices must have no missing values. Fill them first, with False say.")
         raise TypeError(
             f"indices must be integers or booleans, not {array.dtype.name}. "
             "Convert them, or choose columns with toys.select."
         )
     return within(array, length)
+
+
+def _is_missing(value: Any) -> bool:
+    """Whether a value is one of those that polars and pandas leave in a mask."""
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (isinstance(value, float) and math.isnan(value))
+    )
 
 
 def within(integers: NDArray[Any], length: int) -> Index:

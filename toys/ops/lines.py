@@ -36,7 +36,7 @@ def lines(
     """
     if isinstance(paths, str | bytes | os.PathLike):
         paths = [paths]
-    elif isinstance(paths, Iterator):  # The order of a glob differs from machine to machine.
+    elif isinstance(paths, Iterator | set):  # The order of a glob differs from machine to machine.
         raise TypeError("lines needs its paths in a fixed order. Pass sorted(paths).")
     source = adapt(paths)
     if not source.length:
