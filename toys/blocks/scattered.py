@@ -50,8 +50,8 @@ class Scattered:
     def take(self, index: Index, owners: Index | None = None) -> NDArray[Any]:
         """Copy rows. ``owners`` are the arrays that hold them, if the caller has looked."""
         owners = self.owners_of(index) if owners is None else owners
-        addresses = index * (self.steps.take(owners) if self.step is None else self.step)
-        addresses += self.bases.take(owners)
+        addresses = self.bases.take(owners)
+        addresses += index if self.step == 1 else index * (self.step or self.steps.take(owners))
         return self.fetch(addresses, 0)
 
 

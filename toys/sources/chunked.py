@@ -93,7 +93,15 @@ class ChunkedColumn(Source):
         if self.schema.shape is None or dtype is None or dtype == np.uint64:
             return reader
         holding, key = _holding(self.chunks), self.key
-        return reader._replace(stack=lambda rows: torch.from_numpy(holding.gather(key, rows).data))
+
+        def stack(rows: Index) -> torch.Tensor:
+            hand, found = holding.search(key, rows)
+            if found and hand.arrays:
+                return torch.from_numpy(hand.arrays.reader.take(*found))
+            del hand
+            return torch.from_numpy(holding.gather(key, rows).data)
+
+        return reader._replace(stack=stack)
 
 
 class Hand:
@@ -139,12 +147,17 @@ class Holding:
         self.last: tuple[Any, ...] = (None, (), None)
         self.nbytes = 0
 
-    def gather(self, column: Any, rows: Index) -> Any:
+    def search(self, column: Any, rows: Index) -> tuple[Any, Any]:
+        """A column's hand, and where the rows are in it if they all are."""
         hand, (asked, among, found) = self.hands.get(column), self.last
         if not (hand and asked is rows and among == hand.chunks):  # The columns share one search.
             found = hand and hand.located(rows)
             self.last = (rows, hand.chunks, found) if hand else self.last
-        if hand and found:
+        return hand, found
+
+    def gather(self, column: Any, rows: Index) -> Any:
+        hand, found = self.search(column, rows)
+        if found:
             return hand.gather(rows, *found)
         del hand  # Its chunks may have to make room.
         owners = self.chunks.bounds[1:].searchsorted(rows, "right")
