@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -421,6 +422,114 @@ def test_processes_save_side_by_side(tmp_path):
     assert [child.join() or child.exitcode for child in children] == [0, 0, 0]
     assert list(toys.load(tmp_path / "shared")) in ([0] * 3, [1] * 3, [2] * 3)
     assert len(list(tmp_path.iterdir())) == 121
+
+
+@on_linux
+@pytest.mark.parametrize("moment", ["fsync", "replace"])
+def test_two_hosts_save_at_once_where_a_lock_on_a_directory_is_local(store, moment, monkeypatch):
+    import fcntl
+
+    flock, step = fcntl.flock, getattr(os, moment)
+
+    def as_on_nfs(descriptor, how):
+        if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            flock(descriptor, how)
+
+    def after_another_save(*arguments):
+        monkeypatch.setattr(os, moment, step)
+        child = in_child(lambda: toys.save(OLD, store, overwrite=True))
+        assert (child.join() or child.exitcode) == 0
+        step(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    monkeypatch.setattr(os, moment, after_another_save)
+    toys.save(NEW, store, overwrite=True)
+    assert list(toys.load(store)) == NEW
+
+
+def kill_a_save(path):
+    child = in_child(lambda: toys.save(map(signal.raise_signal, [signal.SIGKILL]), path))
+    assert (child.join() or child.exitcode) == -signal.SIGKILL
+
+
+WITHOUT_FCNTL = """
+import sys
+sys.modules["fcntl"] = None
+from pathlib import Path
+import toys
+from tests.store.test_save import kill_a_save
+
+def rows():
+    toys.save([1], home / "inner")
+    yield 2
+
+home = Path(sys.argv[1])
+kill_a_save(home / "killed")
+assert list(home.iterdir())
+toys.save(rows(), home / "outer")
+"""
+
+
+@on_linux
+def test_without_fcntl_only_the_drafts_of_killed_saves_are_swept(tmp_path):
+    subprocess.run([sys.executable, "-c", WITHOUT_FCNTL, tmp_path], cwd=ROOT, check=True)
+    assert sorted(os.listdir(tmp_path)) == ["inner", "outer"]
+    assert list(toys.load(tmp_path / "outer")) == [2]
+
+
+@on_linux
+def test_the_draft_of_a_killed_save_to_a_url_is_swept(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOYS_CACHE", str(tmp_path))
+    kill_a_save(f"memory://{tmp_path.name}/killed")
+    assert list(tmp_path.iterdir())
+    toys.save(NEW, f"memory://{tmp_path.name}/next")
+    assert not list(tmp_path.iterdir())
+
+
+@on_linux
+def test_saves_work_where_nothing_can_be_locked(path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    def rows():
+        toys.save(OLD, path)
+        yield from NEW
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    toys.save(rows(), path, overwrite=True)
+    assert list(toys.load(path)) == NEW
+    assert_tidy(path)
+
+
+def test_a_folder_that_is_only_named_like_data_stays(path):
+    (other := path.with_name(f"data-{'0' * 16}")).mkdir()
+    toys.save(OLD, path)
+    assert other.exists()
+
+
+def fail_to_sync(monkeypatch, is_kind, number):
+    def fsync(descriptor):
+        if is_kind(os.fstat(descriptor).st_mode):
+            raise OSError(number, "no sync")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+def test_a_save_is_kept_where_a_directory_cannot_be_synced(path, monkeypatch):
+    fail_to_sync(monkeypatch, stat.S_ISDIR, errno.EINVAL)
+    for rows in OLD, NEW:
+        toys.save(rows, path, overwrite=True)
+        assert list(toys.load(path)) == rows
+        assert_tidy(path)
+
+
+@on_linux
+@pytest.mark.parametrize("failure", [(stat.S_ISDIR, errno.EIO), (stat.S_ISREG, errno.EINVAL)])
+def test_any_other_failure_to_sync_leaves_the_old_store(store, failure, monkeypatch):
+    fail_to_sync(monkeypatch, *failure)
+    with pytest.raises(OSError, match="no sync"):
+        toys.save(NEW, store, overwrite=True)
+    assert list(toys.load(store)) == OLD
 
 
 @on_linux

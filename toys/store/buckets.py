@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from toys.core.limits import MOST_MANIFEST_BYTES, check_manifest
 from toys.disks.cache import home
 from toys.disks.pools import in_parallel
 from toys.disks.remote import Options, call, public
-from toys.store.folders import DATA, MANIFEST, parsed
+from toys.store.folders import DATA, MANIFEST, parsed, scratch
 
 
 def remote_manifest(url: str, options: Options) -> dict[str, Any]:
@@ -68,8 +67,7 @@ def uploaded(url: str, options: Options, *, overwrite: bool) -> Iterator[tuple[P
 
     exists = _replaced(url, options, overwrite) is not None
     home().mkdir(0o700, parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="save-", dir=home()) as draft:
-        (folder := Path(draft, f"data-{os.urandom(8).hex()}")).mkdir()
+    with scratch(home()) as folder:
         yield folder, exists
         files = [file for file in folder.iterdir() if file.name != MANIFEST]
         try:

@@ -4,6 +4,7 @@ Each save writes its arrays into a folder with a name of its own, which the mani
 that manifest is renamed into place, nothing that a reader can see has changed.
 """
 
+import errno
 import json
 import os
 import re
@@ -19,7 +20,11 @@ from toys.core.limits import check_manifest
 FORMAT, VERSION = "toys", 2
 MANIFEST = "manifest.json"
 DATA = re.compile(r"data-[0-9a-f]{16}")
-_DRAFT = re.compile(rf"\.toys-({DATA.pattern})")
+_LEFT = re.compile(rf"((?:\.toys-)?{DATA.pattern})(?:\.lock)?")
+"""What a killed save may leave: a draft, a data folder, or the lock of either."""
+
+_UNSUPPORTED = errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM
+"""The ways in which systems refuse to open or to sync a directory."""
 
 
 def located(path: str | os.PathLike[str]) -> Path:
@@ -74,23 +79,29 @@ def drafted(store: Path, *, overwrite: bool) -> Iterator[tuple[Path, bool]]:
     With the folder comes whether there is a store already.
     """
     _check_target(store, overwrite)
-    home = store if store.exists() else store.parent  # A store may be a volume of its own.
-    home.mkdir(parents=True, exist_ok=True)
-    _sweep(home)
-    with ExitStack() as stack:
-        for _ in range(10):  # Another save may sweep a draft away just before it is locked.
-            name = f"data-{uuid4().hex[:16]}"
-            draft = home / f".toys-{name}"
-            stack.callback(shutil.rmtree, draft, ignore_errors=True)
-            with suppress(FileNotFoundError):
-                (draft / name).mkdir(parents=True)
-            stack.enter_context(_claimed(draft / name, wait=True))
-            if (draft / name).is_dir():
-                break
-        yield draft / name, store.exists()
-        replaced = _commit(draft, name, store, overwrite)
+    is_there = store.exists()
+    if is_there:
+        _sweep(store.parent)  # The store's first save worked there.
+    # A store may be a volume of its own.
+    with scratch(store if is_there else store.parent) as folder:
+        yield folder, store.exists()
+        replaced = _commit(folder.parent, folder.name, store, overwrite)
     if isinstance(replaced, str) and DATA.fullmatch(replaced):
         shutil.rmtree(store / replaced, ignore_errors=True)
+
+
+@contextmanager
+def scratch(home: Path) -> Iterator[Path]:
+    """An empty data folder in a new draft. It is deleted at the end, or else by the next save."""
+    home.mkdir(parents=True, exist_ok=True)
+    _sweep(home)
+    name = f"data-{uuid4().hex[:16]}"
+    with _claimed(draft := home / f".toys-{name}", is_own=True):
+        try:
+            (draft / name).mkdir(parents=True)
+            yield draft / name
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _commit(draft: Path, name: str, store: Path, overwrite: bool) -> Any:
@@ -108,47 +119,61 @@ def _commit(draft: Path, name: str, store: Path, overwrite: bool) -> Any:
         else:
             return _sync(store.parent)
     replaced = _check_target(store, overwrite)
-    os.rename(draft / name, store / name)
-    _sync(store)
-    os.replace(store / name / MANIFEST, store / MANIFEST)
+    with _claimed(store / name, is_own=True):
+        os.rename(draft / name, store / name)
+        _sync(store)
+        os.replace(store / name / MANIFEST, store / MANIFEST)
     _sync(store)
     return replaced
 
 
 def _sync(path: Path) -> None:
-    if os.name == "posix" or path.is_file():
+    try:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if not (path.is_dir() and error.errno in _UNSUPPORTED):
+            raise
 
 
 @contextmanager
-def _claimed(folder: Path, *, wait: bool = False) -> Iterator[bool]:
-    """Lock a folder while this process lives. Tells if that worked: some systems have no locks."""
-    with ExitStack() as stack:
-        locked = False
-        with suppress(ImportError, OSError):
-            import fcntl
+def _claimed(folder: Path, *, is_own: bool = False) -> Iterator[bool]:
+    """Lock a folder's name while this process lives. Tells if that worked.
 
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    The lock is on a file beside it. NFS tells other hosts of no lock on a directory, and Windows
+    does not rename a folder with an open file inside.
+    """
+    from filelock import FileLock
+
+    lock, locked = folder.with_name(f"{folder.name}.lock"), False
+    with ExitStack() as stack:
+        with suppress(OSError):  # It is taken, or this file system has no locks.
+            stack.enter_context(FileLock(lock).acquire(timeout=-1 if is_own else 0))
             locked = True
-        yield locked
+        try:
+            yield locked
+        finally:
+            if locked or is_own:
+                with suppress(OSError):
+                    lock.unlink()
 
 
 def _sweep(home: Path) -> None:
     """Remove what killed saves have left here. Those still running hold their locks."""
-    for path in home.iterdir():
-        if draft := _DRAFT.fullmatch(path.name):
-            with _claimed(path / draft[1]) as abandoned:
-                if abandoned:
-                    shutil.rmtree(path, ignore_errors=True)
-            with suppress(OSError):
-                path.rmdir()
-        elif DATA.fullmatch(path.name):
-            with _claimed(path) as abandoned, suppress(ValueError):
-                if abandoned and path.name != _current_data(home):
-                    shutil.rmtree(path, ignore_errors=True)
+    with suppress(PermissionError):  # A folder may be writable and yet not be listed.
+        for path in home.iterdir():
+            if (left := _LEFT.fullmatch(path.name)) and not _is_needed(path):
+                with _claimed(folder := home / left[1]) as abandoned:
+                    if abandoned and not _is_needed(folder):
+                        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_needed(path: Path) -> bool:
+    """Whether this is a store's present data, or is named like data but lies in no store."""
+    try:
+        return bool(DATA.fullmatch(path.name)) and path.name == _current_data(path.parent)
+    except ValueError:
+        return True
