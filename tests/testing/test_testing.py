@@ -20,7 +20,7 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset, get_worker_in
 import toys
 from tests.support import Failing, Foreign, Noisy, generator_states, plain
 from toys.strategies import datasets
-from toys.testing import assert_datasets_equal, check_dataset, workers
+from toys.testing import assert_datasets_equal, check_dataset, conformance, workers
 
 NAN, INF = float("nan"), float("inf")
 Pair = namedtuple("Pair", "x y")
@@ -608,6 +608,57 @@ def test_where_workers_cannot_be_forked(monkeypatch):
     message = faults(toys.map(having(Foreign([1]), fn=lambda: 0), lambda _: rng.random()))
     assert "has 2 faults" in message and "not pickle" in message and "repeats across" in message
     assert "It does not pickle" in faults(having(Rows(), lock=threading.Lock()))
+
+
+@pytest.fixture
+def unforked(monkeypatch):
+    """Workers get a pickled copy, as under spawn, but start sooner."""
+    for module in workers, conformance:
+        monkeypatch.setattr(module, "start_method", lambda: "forkserver")
+
+
+class FailsToUnpickle(Rows):
+    def __setstate__(self, state):
+        raise KeyError("path")
+
+
+@pytest.mark.parametrize(
+    ("name", "hold"),
+    [
+        ("no data", lambda rows: rows),
+        ("other rows", lambda rows: toys.concat(Subset(rows, [0, 1]))),
+    ],
+)
+def test_a_bad_copy_is_found_where_workers_have_nothing_else(unforked, name, hold):
+    make, fault, fix = FAULTY[name]
+    message = faults(hold(make()))
+    assert "has 1 fault:" in message and fault in message and fix in message
+
+
+def test_a_copy_that_cannot_reach_a_worker_is_named(unforked):
+    assert "A pickled copy fails: KeyError: 'path'" in faults(FailsToUnpickle())
+
+
+class LeavesItsFileOut(OpensLazily):
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "file"}
+
+
+class DrawsAndLeavesItsFileOut(LeavesItsFileOut, Draws):
+    pass
+
+
+class AugmentsAndLeavesItsFileOut(LeavesItsFileOut, AugmentsInPlace):
+    pass
+
+
+def test_comparing_with_the_original_changes_nothing(unforked):
+    suspects = [DrawsAndLeavesItsFileOut(random.Random(0)), AugmentsAndLeavesItsFileOut()]
+    before = pickle.dumps(suspects), generator_states()
+    for dataset, fault in zip(suspects, ["repeats across", "changes its stored"], strict=True):
+        message = faults(dataset)
+        assert "has 1 fault:" in message and fault in message and dataset.file is None
+    assert (pickle.dumps(suspects), generator_states()) == before
 
 
 class KeepsItsFirstDraw(Rows):

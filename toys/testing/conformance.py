@@ -5,7 +5,7 @@ import pickle
 import random
 import textwrap
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from numbers import Integral
@@ -25,7 +25,14 @@ from toys.node import read
 from toys.sources import check_dataset_type, needs_view
 from toys.testing.chance import disagreement, labelled, repetition, trace
 from toys.testing.values import difference, snapshot
-from toys.testing.workers import in_workers, readable, start_method, started
+from toys.testing.workers import (
+    in_workers,
+    left_as_found,
+    pickles_itself,
+    readable,
+    start_method,
+    started,
+)
 from toys.view import View
 
 PROBES, MOST_SAMPLED = 10, 100_000
@@ -69,12 +76,16 @@ def _faults(ds: Any, sample: int | None) -> Iterator[str]:
     except Exception as error:
         yield _fault("It cannot be indexed", error, "Give it a working __len__ and __getitem__.")
         return
+    is_sent = start_method() != "fork"
     try:
-        [(faults, probes)] = in_workers(partial(_inspect, ds, length, sample), 1)
+        [(faults, probes, reads_change_it)] = in_workers(partial(_inspect, ds, length, sample), 1)
+        if is_sent and not reads_change_it and (lost := _lost_in_sending(ds, length)):
+            yield lost  # All that the worker found is about the faulty copy.
+            return
         yield from faults
         traces = in_workers(partial(trace, ds, probes), 2) if probes else None
     except Exception as error:
-        unsent = start_method() != "fork" and _pickled(ds)[1]
+        unsent = is_sent and (_pickled(ds)[1] or _lost_in_sending(ds, length))
         yield unsent or _fault(
             "It fails in a worker", error, "Make each process open its own files."
         )
@@ -87,8 +98,8 @@ def _faults(ds: Any, sample: int | None) -> Iterator[str]:
         )
 
 
-def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[int]]:
-    """The faults that one worker can find, and a few rows that can be read."""
+def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[int], bool]:
+    """A worker's findings: faults, a few rows that can be read, and if reads change data."""
     # Pickled before any read, as for a worker: a file that is opened lazily is no fault.
     pickled, unpicklable = _pickled(ds)
     rows = started(ds)
@@ -100,9 +111,9 @@ def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[
         "Reading a row under a seed fails": partial(_reseeding, rows, probes),
         "__getitems__ fails": partial(_batched_reads, rows, probes),
         "Its hints do not work": partial(_bad_hints, ds, length, probes),
-        "A pickled copy fails": partial(_bad_copy, pickled, rows, probes),
+        "A pickled copy fails": partial(_bad_copy, pickled, rows, probes, started),
     }
-    faults = [failing, unpicklable]
+    faults, reads_change_it = [failing, unpicklable], False
     for problem, check in checks.items():
         try:
             faults.append(check())
@@ -110,7 +121,21 @@ def _inspect(ds: Any, length: int, sample: int | None) -> tuple[list[str], list[
             faults.append(_fault(problem, error, _FIXES[problem]))
         if faults[-1] and check.func is _changes:  # The other checks compare repeated reads.
             probes.clear()
-    return [fault for fault in faults if fault], probes
+            reads_change_it = True
+    return [fault for fault in faults if fault], probes, reads_change_it
+
+
+def _lost_in_sending(ds: Any, length: int) -> str | None:
+    """A worker that is not forked has only a pickled copy, so the original is compared here."""
+    if not pickles_itself(ds):
+        return None
+    with left_as_found(ds):
+        pickled, rows = _pickled(ds)[0], readable(ds)
+        probes = _read_rows(rows, _spread(range(length), PROBES))[0]
+        try:
+            return _bad_copy(pickled, rows, probes, readable)
+        except Exception as error:
+            return _fault("A pickled copy fails", error, _FIXES["A pickled copy fails"])
 
 
 _FIXES = {
@@ -261,10 +286,12 @@ def _pickled(ds: Any) -> tuple[tuple[bytes, list[Any]] | None, str | None]:
         return None, _fault("It does not pickle", error, fix)
 
 
-def _bad_copy(pickled: Any, rows: Any, probes: Sequence[int]) -> str | None:
+def _bad_copy(
+    pickled: Any, rows: Any, probes: Sequence[int], start: Callable[[Any], Any]
+) -> str | None:
     if pickled is None:
         return None
-    copy, twin = (started(pickle.loads(pickled[0], buffers=pickled[1])) for _ in range(2))
+    copy, twin = (start(pickle.loads(pickled[0], buffers=pickled[1])) for _ in range(2))
     found: str | None = f"it has {len(copy)} rows, not {len(rows)}"
     if len(copy) == len(rows):
         found = disagreement(probes, lambda: _each(rows, probes), lambda: _each(copy, probes))

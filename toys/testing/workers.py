@@ -2,15 +2,19 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
+from toys.core.generators import Generators, _is_library, held_by, reachable
 from toys.core.hints import hints_of
+from toys.core.randomness import generators_kept
 from toys.loader.frameworks import show_in_worker
 from toys.sources import adapt, needs_view
 from toys.view import View
@@ -55,6 +59,36 @@ def in_workers(run: Callable[[], Any], count: int) -> list[Any]:
             generator=torch.Generator().manual_seed(0),
         )
         return list(loader)
+
+
+def _own_objects(dataset: Any) -> list[Any]:
+    """The instances of the user's classes that a dataset holds."""
+    found = (each for each in reachable(dataset) if not isinstance(each, type | ModuleType))
+    return [each for each in found if not _is_library(type(each).__module__)]
+
+
+def pickles_itself(dataset: Any) -> bool:
+    """Whether the user's code has a say in what a pickled copy holds."""
+    kinds = {kind for each in _own_objects(dataset) for kind in type(each).__mro__}
+    hooks = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
+    return any(hooks & vars(kind).keys() for kind in kinds if not _is_library(kind.__module__))
+
+
+@contextmanager
+def left_as_found(dataset: Any) -> Iterator[None]:
+    """Undo the body's draws, and the attributes that it sets, such as a lazily opened file."""
+    held = [vars(each) for each in _own_objects(dataset) if type(each).__dictoffset__]
+    before = [dict(attributes) for attributes in held]
+    # The files that were opened for these reads are closed by being dropped.
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        try:
+            with generators_kept(), Generators(*held_by(dataset)).kept():
+                yield
+        finally:
+            for attributes, old in zip(held, before, strict=True):
+                attributes.update(old)
+                for name in attributes.keys() - old.keys():
+                    del attributes[name]
 
 
 def readable(dataset: Any) -> Any:
