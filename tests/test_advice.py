@@ -563,8 +563,8 @@ case("gunzip it", lambda: toys.tar(text(gzip.compress(Path(archive("a.x")).read_
      lambda: len(toys.tar("a.tar")), 1)
 case("a dataset and the column= to decode", lambda: toys.images(columns(image=[picture()])),
      lambda: toys.images(columns(image=[picture()]), column="image")["image"][0].shape, [3, 1, 2])
-case("Make them with toys.columns", lambda: toys.images(Foreign([(picture(), 0)]), column=0),
-     lambda: toys.images(columns([picture()], [0]), column=0)[0][0].shape, [3, 1, 2])
+case("on toys.cache(ds)", lambda: toys.images(Foreign([(picture(), 0)]), column=0),
+     lambda: toys.images(toys.cache(Foreign([(picture(), 0)])), column=0)[0][0].shape, [3, 1, 2])
 
 # Stores.
 case("toys.save(rows, path)", lambda: toys.save("rows", XY), lambda: stored(XY), ROWS)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import operator
 import re
 import subprocess
 import sys
@@ -9,7 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from sklearn import clone
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import toys
 from tests.support import plain
@@ -31,6 +38,37 @@ def test_a_column_by_name():
     assert list(toys.stream([0], lambda _: FRAME)["n"]) == [3, 2, 1]
     with pytest.raises(ValueError, match="fare"):
         ds["fair"]
+
+
+def test_integers_with_gaps_are_numbers_to_numpy():
+    ds = toys.concat(pl.DataFrame({"m": [1, None, 3], "big": [2**60 + 1, None, 0]}))
+    assert list(ds[ds["m"] > 1]["m"]) == [3] and np.nanmean(ds["m"]) == 2
+    assert np.asarray(ds[::2]["m"]).dtype == np.int64 and np.asarray(ds["big"])[0] == 2**60 + 1
+
+
+def test_what_only_seems_to_be_a_column_of_values_is_refused():
+    rows = toys.stream([0], lambda _: FRAME)
+    assert [dict(row) for row in rows[["n"]]] == [{"n": 3}, {"n": 2}, {"n": 1}]
+    for compare in operator.eq, operator.ne:
+        with pytest.raises(TypeError, match="function of each row"):
+            compare(rows["city"], "a")
+    for expression in pd.col("n") * 2, pl.col("n") * 2:
+        with pytest.raises(TypeError, match="expression"):
+            toys.assign(FRAME, twice=expression)
+
+
+def test_gaps_are_null_in_polars():
+    rows = [{"x": 1.0, "word": "a"}, {"x": np.nan, "word": np.nan}]
+    assert toys.to_frame(rows, "polars").rows() == [(1.0, "a"), (None, None)]
+
+
+def test_a_pipeline_predicts_rows_whose_strings_are_all_missing():
+    frame = FRAME.assign(city=["a", None, "b"])
+    words = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
+    pipeline, new = make_pipeline(words, Ridge()), frame[["fare", "city"]][1:2]
+    expected = clone(pipeline).fit(frame[["fare", "city"]], frame["n"]).predict(new)
+    for rows in new, new.to_dict("records"), pl.from_pandas(new):
+        assert toys.from_sklearn(pipeline)(frame).predict(rows) == pytest.approx(expected)
 
 
 def test_each_function_of_one_dataset_is_a_method_with_its_docstring():
@@ -86,7 +124,7 @@ ds = toys.columns([1], [2])
 toys.batches(ds, shufle=True)
 toys.nonexistent
 ds.map(abs, colum=0)
-reveal_type(ds[:3].map(abs).shuffle())
+reveal_type(ds[ds["x"] > 0][:3].map(abs).shuffle())
 reveal_type(toys.supervised.LeastSquares()(ds).predict(ds))
 toys.batches(ds, 4, shuffle=True, seed=0)
 """

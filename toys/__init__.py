@@ -38,8 +38,9 @@ from toys.api import (
 from toys.core.protocol import Dataset
 from toys.loader.batches import batches
 from toys.loader.profiling import profile
-from toys.ops.inspect import arrays, lengths, names, to_frame
+from toys.ops.inspect import arrays, lengths, names
 from toys.ops.shape import shape
+from toys.ops.to_frame import to_frame
 from toys.store.save import save
 from toys.summary import describe
 

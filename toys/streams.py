@@ -1,6 +1,7 @@
 """The dataset that operations on data which can only be read forwards return."""
 
 from collections.abc import Iterator
+from numbers import Number
 from types import MappingProxyType
 from typing import Any
 
@@ -11,7 +12,7 @@ from toys.core.cursor import Cursor
 from toys.core.hints import Hints
 from toys.loader.streaming import Rows, in_worker
 from toys.ops.flow import Flow
-from toys.ops.select import column
+from toys.ops.select import column, select
 from toys.ops.slicing import sliced
 from toys.sources.fronts import in_front
 from toys.verbs import Verbs
@@ -35,7 +36,10 @@ class Stream(Verbs, IterableDataset[Any], plan=Flow):
         return MappingProxyType(self._flow.hints)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order of a shuffled stream, as the Hugging Face Trainer does each epoch."""
+        """Choose the order of a shuffled stream, as the Hugging Face Trainer does each epoch.
+
+        :param epoch: its number, from 0.
+        """
         self.epoch, self._knows_epoch = at_least(0, epoch, "epoch"), True
 
     def __iter__(self) -> Iterator[Any]:
@@ -48,9 +52,23 @@ class Stream(Verbs, IterableDataset[Any], plan=Flow):
         worker = get_worker_info()
         self.epoch = epoch + bool(worker and isinstance(worker.dataset, IterableDataset))
 
-    def __getitem__(self, index: slice | str) -> "Stream":
-        plan = column(self, index) if isinstance(index, str) else sliced(self._flow, index)
+    def __getitem__(self, index: slice | str | list[str]) -> "Stream":
+        if isinstance(index, str):
+            return StreamColumn(column(self, index))
+        is_names = isinstance(index, list) and index and isinstance(index[0], str)
+        plan = select(self, *index) if is_names else sliced(self._flow, index)  # type: ignore[misc, arg-type]
         return in_front(plan)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return self._flow.label
+
+
+class StreamColumn(Stream):
+    """The cells of one column. Unlike a view's it is no array, and ``==`` must not seem to work."""
+
+    __hash__ = Stream.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str | Number):
+            raise TypeError("a stream's column is no array. Compare in a function of each row.")
+        return self is other

@@ -21,6 +21,7 @@ from toys.ops.shuffle import shuffle
 from toys.ops.slicing import subset
 from toys.ops.sort import sort
 from toys.ops.split import split
+from toys.ops.to_frame import to_frame
 from toys.ops.windows import windows
 from toys.sources.fronts import FRONTS, in_front
 from toys.store.cache import cache
@@ -91,4 +92,4 @@ class Verbs:
     names = looks.names
     lengths = looks.lengths
     arrays = looks.arrays
-    to_frame = looks.to_frame
+    to_frame = to_frame

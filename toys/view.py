@@ -4,13 +4,14 @@ import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch.utils.data
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
+from toys.blocks.export import gaps_as_nan
 from toys.core.errors import abridged, note_row
 from toys.core.hints import Hints, hints_of
 from toys.core.limits import check_listable
@@ -84,7 +85,7 @@ class View(Verbs, torch.utils.data.Dataset[Any], plan=Node):
     @overload
     def __getitem__(self, index: str) -> "Column": ...
     @overload
-    def __getitem__(self, index: slice | Sequence[Any] | NDArray[Any]) -> "View": ...
+    def __getitem__(self, index: slice | Sequence[Any] | NDArray[np.generic]) -> "View": ...
     @overload
     def __getitem__(self, index: Any) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
@@ -137,9 +138,15 @@ class Column(NDArrayOperatorsMixin, View):
     (array([1, 2, 3]), [1, 3])
     """
 
+    if TYPE_CHECKING:  # NumPy declares these to give Any, after which nothing is checked.
+
+        def __eq__(self, other: Any) -> NDArray[np.bool_]: ...  # type: ignore[override]
+
+        __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__  # type: ignore[assignment]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         check_listable(len(self), "an array of a column")
-        return np.asarray(all_cells(self._node, "column"), dtype)
+        return np.asarray(gaps_as_nan(all_cells(self._node, "column")), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         options.pop("out", None)  # A view cannot be changed, so += makes a new array.

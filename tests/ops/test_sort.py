@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,6 +22,24 @@ def test_the_order_is_that_of_pandas(data, length, descending, by_both):
     keys = ["a", "b"] if by_both else "a"
     expected = frame.sort_values(keys, ascending=not descending, kind="stable")
     assert list(toys.sort(frame, keys, descending=descending)["n"]) == expected["n"].tolist()
+
+
+def test_each_column_has_its_own_direction():
+    ds = toys.columns(a=[1, 1, 2], b=[1, 2, 1], n=[0, 1, 2])
+    assert list(ds.sort(["a", "b"], descending=[False, True])["n"]) == [1, 0, 2]
+    with pytest.raises(ValueError, match="Give one, or 2"):
+        ds.sort(["a", "b"], descending=[True])
+
+
+def test_ordered_categories_keep_their_order(tmp_path):
+    order, cells = ["lo", "mid", "hi"], ["hi", None, "lo", "mid"]
+    pandas = pd.DataFrame({"x": pd.Categorical(cells, order, ordered=True)})
+    polars = pl.DataFrame({"x": cells}, {"x": pl.Enum(order)})
+    toys.save(pandas, tmp_path / "store")
+    for ds in pandas, polars, toys.concat(pandas[:2], pandas[2:]), toys.load(tmp_path / "store"):
+        assert list(toys.sort(ds, "x")["x"]) == [*order, None]
+        pd.testing.assert_frame_equal(toys.to_frame(ds), pandas)
+        assert toys.to_frame(ds, "polars").equals(polars)
 
 
 def test_no_rows_and_cells_without_an_order():

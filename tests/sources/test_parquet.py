@@ -128,3 +128,30 @@ def test_zarr_and_dask_arrays_are_sources(tmp_path):
         assert np.array_equal(next(iter(toys.batches(toys.subset(array, rows), 50))), data[rows])
         assert toys.select(array, 1)[7] == (22.0,)
         assert sum(map(len, toys.batches(array, 999, shuffle=True, num_workers=1))) == len(data)
+
+
+def test_the_files_of_hive_have_no_ending(tmp_path):
+    write(tmp_path / "v1.0/000000_0", x=[1])
+    (tmp_path / "v1.0_$folder$").touch()
+    (tmp_path / "notes.txt").touch()
+    assert list(toys.parquet(tmp_path)) == [{"x": 1}]
+
+
+def test_the_advice_on_gaps_and_on_images_works(tmp_path):
+    PIL.Image.new("RGB", (4, 3)).save(jpeg := io.BytesIO(), "JPEG")
+    ds = toys.parquet(write(tmp_path / "a.parquet", jpg=[jpeg.getvalue(), None], ids=[[1], None]))
+    with pytest.raises(ValueError, match=r"toys\.filter"):
+        toys.images(ds, column="jpg")[1]
+    with pytest.raises(TypeError, match=r"toys\.filter"):
+        ds.select("ids").pack(4)
+    whole = ds.filter(bool, column="jpg").map(dict)
+    with pytest.raises(TypeError, match=r"toys\.cache"):
+        toys.images(whole, column="jpg")
+    assert toys.images(whole.cache(), column="jpg")[0]["jpg"].shape == (3, 3, 4)
+    assert len(whole.select("ids").pack(4)) == 1
+
+
+def test_too_long_a_repeat_is_refused(tmp_path):
+    ds = toys.parquet(write(tmp_path / "a.parquet", x=range(200)), memory=200)
+    with pytest.raises(OverflowError, match="Repeat it fewer times"):
+        ds.repeat(10**7).batches(4, shuffle=True)

@@ -82,3 +82,13 @@ def test_no_sample_is_lost_in_silence(tmp_path, spoil):
 def test_members_out_of_order_are_refused(tmp_path):
     with pytest.raises(ValueError, match="not next to each other"):
         toys.tar(write(tmp_path / "a.tar", sorted(samples([1, 2]), key=lambda m: m[0][-1])))
+
+
+def test_a_tail_of_zeros_is_damage_unless_it_pads_a_record(tmp_path):
+    path = write(tmp_path / "a.tar", [(f"{n}.txt", b"x" * 512) for n in range(200)])
+    whole = path.read_bytes()
+    path.write_bytes(whole.ljust(2**20, b"\0"))
+    assert len(toys.tar(path)) == 200
+    path.write_bytes(whole[: 50 * 1024].ljust(len(whole), b"\0"))
+    with pytest.raises(ValueError, match="is damaged"):
+        toys.tar(path)

@@ -257,7 +257,7 @@ def test_only_the_strategies_need_hypothesis():
         import toys.strategies
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stdout == "checked\n" and "pip install hypothesis" in done.stderr
+    assert done.stdout == "checked\n" and 'pip install ".[testing]"' in done.stderr
 
 
 def test_the_example():

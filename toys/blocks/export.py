@@ -83,6 +83,14 @@ def gaps_in(values: NDArray[Any]) -> NDArray[np.bool_]:
     return np.array([value is None or bool(value != value) for value in values], bool)
 
 
+def gaps_as_nan(values: NDArray[Any]) -> NDArray[Any]:
+    """Python's integers as NumPy's, or with gaps as floats, where that changes none of them."""
+    if values.dtype != object or not set(map(type, values)) <= {int, float, type(None)}:
+        return values
+    exact = numbers([np.nan if value is None else value for value in values])
+    return values if exact is None else exact
+
+
 def concatenated(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Join what :func:`to_numpy` gave for several blocks of one column."""
     if len(arrays) == 1:

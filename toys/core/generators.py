@@ -94,7 +94,7 @@ def held_by(owner: Any, most: int = MOST_SEARCHED) -> list[Any]:
     return [each for each in found if not isinstance(each, random.SystemRandom)]
 
 
-def _is_library(module: Any) -> bool:
+def is_library(module: Any) -> bool:
     package = str(module).partition(".")[0]
     return package in sys.stdlib_module_names or package in ("numpy", "torch", "toys")
 
@@ -104,7 +104,7 @@ def reachable(dataset: Any) -> Iterator[Any]:
     found, seen = [dataset], {id(dataset)}
     for value in islice(found, MOST_SEARCHED):
         yield value
-        if isinstance(value, type | FunctionType) and _is_library(value.__module__):
+        if isinstance(value, type | FunctionType) and is_library(value.__module__):
             inside: list[Any] = []  # From there the search would wander through the whole process.
         elif isinstance(value, FunctionType):
             named = map(value.__globals__.get, value.__code__.co_names)

@@ -2,15 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from toys.core.extras import library
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def subplots(*grid: int, **options: Any) -> tuple["Figure", Any]:
     """A new figure and its axes."""
-    try:
-        from matplotlib import pyplot
-    except ModuleNotFoundError as error:
-        error.add_note("Plots need matplotlib. Install it with: pip install matplotlib")
-        raise
-    return pyplot.subplots(*grid, layout="constrained", **options)
+    return library("matplotlib.pyplot", "plot").subplots(*grid, layout="constrained", **options)  # type: ignore[no-any-return]

@@ -61,6 +61,8 @@ class Meaning(NamedTuple):
     """The class that each number from 0 up stands for."""
     categorical: bool = False
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
+    order: tuple[str, ...] = ()
+    """Those categories from the least to the greatest, if they are ordered."""
     assigned: bool = False
     """Whether ``assign`` appended the column, which must not make it the target."""
 
@@ -275,10 +277,10 @@ def _at_the_ends(schema: Schema) -> Meaning:
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
-    dtypes, features, classes, categorical, assigned = zip(*meanings, strict=True)
+    dtypes, *others = zip(*meanings, strict=True)
     dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
     return Meaning(
-        dtype, max(features, key=len), max(classes, key=len), any(categorical), any(assigned)
+        dtype, *[max(each, key=lambda v: v if type(v) is bool else len(v)) for each in others]
     )
 
 

@@ -53,7 +53,10 @@ class File:
         else:
             now = call(self.address, self.options, _size_and_version)
         if now != (self.size, self.version):
-            raise OSError(f"{self} has changed since it was opened. Make the dataset again.")
+            raise OSError(
+                f"{self} has changed since it was opened. Make the dataset again, and begin a new "
+                "epoch: a loader's state counts the old rows."
+            )
 
     def __getitem__(self, span: slice) -> bytes:
         """Some bytes, straight from the file."""
@@ -103,7 +106,10 @@ def _size_and_version(system: Any, path: str) -> tuple[int, Any]:
 
 
 def _described(info: dict[str, Any]) -> tuple[int, Any]:
-    return info["size"], str(next(filter(None, map(info.get, (*_VERSIONS, "created"))), ""))
+    version = next(filter(None, map(info.get, (*_VERSIONS, "created"))), "")
+    return info["size"], str(version).strip(
+        '"'
+    )  # Some servers quote an ETag only when asked for one.
 
 
 def _between(start: int, stop: int, system: Any, path: str) -> bytes:
@@ -156,7 +162,9 @@ def found_for_each(
     def under(path: str) -> list[File]:
         files = _remote(path, options, endings) if is_url(path) else _local(path, endings)
         if not files:
-            kind = f" that ends in {' or '.join(endings)}" * bool(endings and "*" not in path)
+            kind = f" that ends in {' or '.join(filter(None, endings))}" * bool(
+                endings and "*" not in path
+            )
             raise FileNotFoundError(f"there is no file{kind} at {public(path)}. Check the path.")
         return sorted(files, key=repr)
 
@@ -178,7 +186,8 @@ def _spelled(path: Any) -> list[str]:
 
 def _is_data(name: str, endings: Sequence[str]) -> bool:
     """Writers keep their notes and unfinished work under names that begin with a dot or a line."""
-    return name.lower().endswith(tuple(endings)) and not re.search(r"(^|[/\\])[._]", name)
+    extension = re.sub(r".*?(\.tar\.gz|\.[^./\\]*)?$", r"\1", name.lower(), count=1)
+    return extension in endings and not re.search(r"(^|[/\\])[._]|_\$folder\$$", name)
 
 
 def _local(path: str, endings: Sequence[str]) -> list[File]:

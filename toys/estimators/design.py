@@ -29,6 +29,8 @@ class Design:
 
     inner: Mapping[int, tuple[Any, ...]] = MappingProxyType({})
     """For each column that holds the rows of a frame, that frame's names."""
+    worded: frozenset[Any] = frozenset()
+    """The first chunk's columns of strings, which in a later one may hold nothing but NaN."""
 
     def __init__(self, estimator: Any, source: Node) -> None:
         self.takes_vector = not get_tags(_first_step(estimator)).input_tags.two_d_array
@@ -51,15 +53,19 @@ class Design:
         layout = layout_of(columns)
         if not self.layout:
             self.layout, self.names = layout, self._headers(chunk, columns)
+            self.worded = frozenset(j for j, each in enumerate(columns) if _has_strings(each))
         check_layout(layout, self.layout, f"the features from row {chunk.rows[0]}")
         if any(map(scipy.sparse.issparse, columns)):
             parts = [c if scipy.sparse.issparse(c) else side_by_side([c]) for c in columns]
             return parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, "csr")
         if len(columns) == 1 and self.takes_vector and columns[0].dtype.kind not in "biuf":
             return columns[0]  # Texts for a vectoriser, say.
-        columns = list(map(_with_nan, columns))
+        columns = [
+            _with_nan(each.astype(object, copy=False) if j in self.worded else each)
+            for j, each in enumerate(columns)
+        ]
         if self.names:
-            return self._frame([each for c in columns for each in c.reshape(len(c), -1).T])
+            return self._frame(columns)
         dtypes = {column.dtype for column in columns}
         is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
         return side_by_side(columns, np.result_type(*dtypes) if is_numeric else object)
@@ -67,8 +73,12 @@ class Design:
     def _frame(self, columns: list[Any]) -> Any:
         import pandas
 
-        frame = pandas.DataFrame(dict(zip(self.names, columns, strict=True))).infer_objects()
-        kinds = {name: "category" for j, name in enumerate(self.names) if j in self.categorical}
+        flat = [(j, each) for j, c in enumerate(columns) for each in c.reshape(len(c), -1).T]
+        named = dict(zip(self.names, flat, strict=True))
+        frame = pandas.DataFrame({name: each for name, (_, each) in named.items()}).infer_objects()
+        worded = [name for name, (j, _) in named.items() if j in self.worded]
+        kinds = {name: "object" for name in worded if frame[name].dtype.kind == "f"}
+        kinds |= {name: "category" for j, name in enumerate(self.names) if j in self.categorical}
         return frame.astype(kinds) if kinds else frame
 
     def _headers(self, chunk: Chunk, columns: list[Any]) -> tuple[Any, ...]:
@@ -86,6 +96,10 @@ def _taken_apart(column: Any) -> list[Any]:
     if column.ndim > 1 or not isinstance(column[0], tuple):
         return [column]
     return [as_array(list(cells)) for cells in zip(*column, strict=True)]
+
+
+def _has_strings(column: Any) -> bool:
+    return column.dtype == object and any(isinstance(cell, str) for cell in column.flat)
 
 
 def _with_nan(column: Any) -> Any:

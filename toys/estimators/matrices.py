@@ -117,7 +117,10 @@ def _check_cell(cell: Any, first: Any, where: str, first_row: int) -> None:
             f"{where}, has shape {np.shape(cell)} but row {first_row} has shape {np.shape(first)}. "
             "Give every row one shape with toys.map."
         )
-    fix = "Encode it with toys.map, or drop the column with toys.drop."
+    fix = (
+        "Encode it with toys.map, or drop the column with toys.drop; if it holds the groups, "
+        "pass them as values, groups=ds[name]."
+    )
     for at, value in np.ndenumerate(np.asarray(cell)):
         place = f"{where}, holds" + (f" at {list(at)}" if at else "")
         if isinstance(value, str | bytes | np.datetime64 | np.timedelta64):

@@ -39,8 +39,9 @@ def cursor_in(state: Any, identity: dict[str, Any], leg: Leg, own: Cursor) -> Cu
         raise ValueError("this state is from a later release of toys. Upgrade toys.")
     if different := [name for name in identity if state[name] != identity[name]]:
         theirs, ours = (", ".join(f"{n}={d[n]}" for n in different) for d in (state, identity))
+        chunks = "The chunks depend on the files and on memory=. " * ("chunks" in different)
         raise ValueError(
-            f"this state is from a loader with {theirs}, but this one has {ours}. "
+            f"this state is from a loader with {theirs}, but this one has {ours}. {chunks}"
             "Build the loader as it was, or start an epoch with set_epoch."
         )
     epoch, step = (at_least(0, state[name], name) for name in ("epoch", "step"))

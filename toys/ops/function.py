@@ -143,7 +143,8 @@ def check_function(operation: str, ds: Any, fn: Any) -> None:
             f"the arguments of {operation} are swapped: the dataset comes first, "
             f"as in toys.{operation}(ds, fn)."
         )
-    raise TypeError(f"{operation} needs a function, not a {type(fn).__name__}.")
+    mask = " For a mask, use toys.subset(ds, mask)." * (operation == "filter")
+    raise TypeError(f"{operation} needs a function, not a {type(fn).__name__}." + mask)
 
 
 def as_batch(block: Block) -> Any:

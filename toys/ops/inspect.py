@@ -1,19 +1,17 @@
 """``names``, ``arrays``, ``to_frame`` and ``lengths``."""
 
 from collections import UserDict
-from importlib import import_module
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toys.blocks import Block, Ragged, table_of
 from toys.blocks.export import concatenated, to_numpy
-from toys.core.checks import one_of
 from toys.core.errors import BatchError
 from toys.core.limits import check_listable
 from toys.core.randomness import generators_kept
-from toys.core.schema import Key, as_key, record, schema_of
+from toys.core.schema import Key, as_key, schema_of
 from toys.core.selections import Index
 from toys.core.shapes import is_image
 from toys.node import Node, read, scan
@@ -59,32 +57,6 @@ def arrays(ds: Any) -> tuple[NDArray[Any], ...]:
             raise _uneven(0, block.rows[0])
         pieces.append([to_numpy(column) for column in table.parts])
     return tuple(concatenated(column) for column in zip(*pieces, strict=True))
-
-
-def to_frame(ds: Any, library: Literal["pandas", "polars"] = "pandas") -> Any:
-    """All the rows as a frame. A column without a name is called by its position.
-
-    :param ds: the dataset. A column that was made from a frame becomes that frame's columns again.
-    :param library: whose frame it is.
-
-    >>> toys.to_frame(toys.columns(x=[1, 2], y=["a", "b"]))
-       x  y
-    0  1  a
-    1  2  b
-    """
-    one_of(("pandas", "polars"), library, "library")
-    node = adapt(ds)
-    found: list[Any] = []
-    schema = node.describe()
-    for j, array in enumerate(arrays(node)):
-        features = schema.column_meanings[j].features
-        if array.shape[1:] == (len(features),):
-            found += zip(features, array.T, strict=True)
-        else:
-            cells = array if array.ndim == 1 and array.dtype != object else list(array)
-            found.append((f"{j}" if schema.names[j] is None else schema.names[j], cells))
-    record(tuple([name for name, _ in found]), mapping=True)  # It refuses a name that comes twice.
-    return import_module(library).DataFrame(dict(found))
 
 
 def _uneven(a: int, b: int) -> ValueError:
@@ -154,6 +126,11 @@ def _length(cell: Any, row: int, key: Key, axis: int) -> int:
     except TypeError:
         if is_image(cell):
             return int(cell.height)
+        if cell is None:
+            raise TypeError(
+                f"row {row} of column {key!r} is missing, and so has no length. Leave such rows "
+                "out with toys.filter, or fill them in with toys.map."
+            ) from None
         raise TypeError(
             f"row {row} of column {key!r} holds a single {type(cell).__name__}, which has no "
             f"length. Choose another column. {_AS_ONE_COLUMN}"

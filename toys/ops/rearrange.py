@@ -35,6 +35,8 @@ def assign(ds: Any, /, **columns: Any) -> Node:
     """
     if flow_of(ds) and not all(callable(v) or _is_constant(v) for v in columns.values()):
         raise TypeError("a stream's rows have no numbers. Give each column as a function of a row.")
+    for name in (n for n, v in columns.items() if type(v).__name__ in ("Expr", "Expression")):
+        raise TypeError(f"{name}= is a frame's expression. Compute with ds['column'] in its place.")
     return _assign(ds, columns)
 
 
@@ -120,16 +122,17 @@ def _renamed(names: Mapping[Key, str], schema: Schema, cells: list[Any]) -> Any:
 
 
 @also_on_streams()
-def drop(ds: Any, *columns: Key) -> Node:
+def drop(ds: Any, *columns: Key | list[Key]) -> Node:
     """The rows without these columns, which are then not read.
 
     :param ds: a dataset or a stream.
-    :param columns: each by name or position.
+    :param columns: each by name or position, or a list of them.
 
     >>> toys.drop(toys.columns(x=[1], y=[2], z=[3]), "y")[0]
     {'x': 1, 'z': 3}
     """
-    source, keys = adapt(ds), tuple(map(as_key, columns))
+    listed = [key for each in columns for key in (each if isinstance(each, list) else [each])]
+    source, keys = adapt(ds), tuple(map(as_key, listed))
     source.schema.check_unambiguous(*keys)
     change = partial(_without, keys)
     node = _rearranged(source, change)

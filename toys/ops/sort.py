@@ -1,10 +1,11 @@
 """``sort``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from toys.blocks.export import gaps_in
+from toys.blocks.export import gaps_in, objects
 from toys.core.limits import check_listable
 from toys.core.schema import Key
 from toys.core.selections import Index, narrowed, numbered
@@ -15,25 +16,33 @@ from toys.ops.subset import taken
 from toys.sources import adapt
 
 
-def sort(ds: Any, column: Key | tuple[Key, ...], *, descending: bool = False) -> Node:
+def sort(
+    ds: Any, column: Key | Sequence[Key], *, descending: bool | Sequence[bool] = False
+) -> Node:
     """The rows in the order of a column. Equal ones keep their order, and missing ones come last.
 
     :param ds: the dataset, whose column is read at once.
     :param column: a name or a position, or several, of which the later ones break ties.
-    :param descending: whether the greatest comes first.
+    :param descending: whether the greatest comes first, for all those columns or for each.
 
     >>> list(toys.sort([("b", 1), ("c", 0), ("a", 1)], 1))
     [('c', 0), ('b', 1), ('a', 1)]
     """
     source = adapt(ds)
     check_listable(source.length, "sort")
-    keys = column if isinstance(column, tuple | list) else [column]
-    ranks = [narrowed(_ranks(source, key, descending)) for key in keys]
+    keys: Any = column if isinstance(column, tuple | list) else [column]
+    ways = [descending] * len(keys) if np.ndim(descending) == 0 else np.ravel(descending).tolist()
+    if len(ways) != len(keys):
+        raise ValueError(f"descending has {len(ways)} values. Give one, or {len(keys)}.")
+    ranks = [narrowed(_ranks(source, key, bool(way))) for key, way in zip(keys, ways, strict=True)]
     return taken(source, np.lexsort(ranks[::-1]), "sort")
 
 
 def _ranks(source: Node, key: Key, descending: bool) -> Index:
-    values = all_cells(chosen_cells(source, key), "sort")
+    cells = chosen_cells(source, key)
+    values = all_cells(cells, "sort")
+    if places := {label: k for k, label in enumerate(cells.schema.meaning.order)}:
+        values = objects([places.get(value, value) for value in values])
     try:
         if values.ndim > 1:
             raise TypeError("its cells are arrays")

@@ -66,7 +66,7 @@ def _block(array: Any) -> Block:
         return Strings(array)
     if isinstance(kind, pa.DictionaryType):
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return categories(array.dictionary.to_pylist(), codes)
+        return categories(array.dictionary.to_pylist(), codes, ordered=kind.ordered)
     if types.is_floating(kind) or _is_naive_time(kind):
         return Dense(array.to_numpy(zero_copy_only=False))  # NaN and NaT stand for null.
     if types.is_integer(kind) or types.is_boolean(kind):

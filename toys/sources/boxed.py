@@ -40,10 +40,11 @@ def boxed(items: Any, *, scalars: bool) -> Boxed:
     return Boxed(items, (SCALAR if scalars else UNKNOWN)._replace(loose="objects"))
 
 
-def categories(labels: Sequence[Any], codes: NDArray[Any]) -> Boxed:
+def categories(labels: Sequence[Any], codes: NDArray[Any], *, ordered: bool) -> Boxed:
     """Strings that are given by their number, where -1 stands for a missing one."""
     has_gaps = (codes < 0).any() or None in labels
-    schema = SCALAR._replace(loose="text" if has_gaps else "").meaning_also(categorical=True)
+    schema = SCALAR._replace(loose="text" if has_gaps else "")
+    schema = schema.meaning_also(categorical=True, order=tuple(labels) * ordered)
     return Boxed(np.array([*labels, None], object), schema, codes)
 
 

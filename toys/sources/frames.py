@@ -87,7 +87,7 @@ def _extension(array: Any) -> Block:
 def _categorical(array: Any) -> Node:
     labels, codes = array.categories, array.codes
     if labels.inferred_type == "string":
-        return InMemory(categories(labels.tolist(), codes.copy()))
+        return InMemory(categories(labels.tolist(), codes.copy(), ordered=bool(array.ordered)))
     pd = sys.modules["pandas"]
     if labels.dtype.kind in "biu":  # A missing one would turn them into floats.
         labels = pd.array(labels.to_numpy()) if isinstance(labels.dtype, np.dtype) else labels

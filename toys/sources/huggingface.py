@@ -27,20 +27,20 @@ _FLOAT = ("float", "double")
 
 def dataset_node(dataset: Any) -> Node | None:
     """None for a format that only the dataset itself can make rows of."""
-    style, options = dataset.format["type"], dataset.format["format_kwargs"]
-    if style not in (None, "numpy", "torch") or options:
+    form, features = dataset.format, dataset.features  # Each is copied whenever it is asked for.
+    if (style := form["type"]) not in (None, "numpy", "torch") or form["format_kwargs"]:
         return None
     dataset = copy.copy(dataset)  # set_format works in place.
-    styles = {name: style for name in dataset.column_names if name in dataset.format["columns"]}
-    if dataset.format["output_all_columns"]:
+    styles = {name: style for name in dataset.column_names if name in form["columns"]}
+    if form["output_all_columns"]:
         styles |= {name: None for name in dataset.column_names if name not in styles}
     order = None
     if dataset._indices is not None:  # What select, filter and shuffle leave behind.
         order = dataset._indices.column(0).to_numpy().astype(np.intp)
     styles = {name: own for name, own in styles.items() if not is_pandas_index(name)}
-    columns = [_column(dataset, name, own, order) for name, own in styles.items()]
+    columns = [_column(dataset, name, features[name], own, order) for name, own in styles.items()]
     for name, column in zip(styles, columns, strict=True):
-        feature = getattr(dataset.features[name], "feature", dataset.features[name])
+        feature = getattr(features[name], "feature", features[name])
         column.schema = column.schema.meaning_also(classes=tuple(getattr(feature, "names", ())))
     return Columns(Schema(dict, tuple(styles)), columns, len(dataset))
 
@@ -53,8 +53,8 @@ def column_node(column: Any) -> Node | None:
     return node.column(node.schema.position(column.column_name))
 
 
-def _column(dataset: Any, name: str, style: str | None, order: Index | None) -> Node:
-    array, feature = dataset.data.column(name), dataset.features[name]
+def _column(dataset: Any, name: str, feature: Any, style: str | None, order: Index | None) -> Node:
+    array = dataset.data.column(name)
     kind = str(array.type)
     if style and array.null_count and kind in (*_WHOLE, "uint64"):
         style = None  # The format would give floats, in the batches that miss a value.

@@ -55,7 +55,10 @@ def images(
 def _decoded(source: Node, column: Key, size: int | None) -> Node:
     schema = source.describe()
     if not source.schema.known:
-        raise TypeError("images needs rows whose columns are known. Make them with toys.columns.")
+        raise TypeError(
+            "images needs rows whose columns are known without a read. Call it before a map of "
+            "whole rows, or on toys.cache(ds)."
+        )
     cells, j = list(map(source.column, range(schema.width))), schema.position(column)
     cells[j] = Photos(cells[j], size)
     node = Columns(schema.pick(range(schema.width)), cells, source.length)
@@ -86,6 +89,10 @@ class Photos(Node):
 
 def _file_in(cell: Any) -> Any:
     """Hugging Face writes an image to Parquet as its bytes and its path."""
+    if cell is None:
+        raise ValueError(
+            "a row has no image. Leave those out with toys.filter(ds, bool, column=...)."
+        )
     return cell["bytes"] or cell["path"] if isinstance(cell, dict) else cell
 
 

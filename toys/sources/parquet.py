@@ -50,7 +50,7 @@ def parquet(
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, such as [{columns!r}].")
     library("pyarrow.parquet", "parquet")
-    files = found(paths, storage_options, (".parquet", ".parq", ".pq"))
+    files = found(paths, storage_options, (".parquet", ".parq", ".pq", ""))  # Hive gives no ending.
     parts = in_parallel(Part, files, waits=True)
     groups = RowGroups(parts, _lined_up(parts, columns), memory)
     names = tuple(groups.types)
@@ -84,11 +84,12 @@ class Part:
     @contextmanager
     def opened(self) -> Iterator[Any]:
         file, options = self.file, {"pre_buffer": False, "page_checksum_verification": True}
-        source = Reading(file, keeps=True) if file.is_remote else file.address
         try:
-            with _arrow("pyarrow.parquet").ParquetFile(
-                source, metadata=self.footer, **options
-            ) as f:
+            source = Reading(file, keeps=True) if file.is_remote else _arrow().OSFile(file.address)
+            with (
+                source,
+                _arrow("pyarrow.parquet").ParquetFile(source, metadata=self.footer, **options) as f,
+            ):
                 yield f
         except Exception as error:
             if not file.is_remote:

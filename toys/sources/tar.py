@@ -109,7 +109,8 @@ def _members(file: File) -> Iterator[tuple[str, str, int, int]]:
                     yield folder + slash + stem, extension.lower(), start, start + data.size
             content.seek(archive.offset)
             # tarfile takes a damaged header, or the end of a part of a file, for the end.
-            if not (rest := content.read(2**20)) or rest.strip(b"\0") or content.read(1):
+            padding = min(max(2**16, file.size & -file.size), 2**24) + 1024  # Up to a whole record.
+            if not (rest := content.read(padding)) or rest.strip(b"\0") or content.read(1):
                 raise tarfile.ReadError("it does not end as a tar file does")
     except tarfile.TarError as error:
         raise ValueError(

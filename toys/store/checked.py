@@ -34,31 +34,41 @@ class Guarded:
         # Forked workers share this memory, so that each block is checked once for all epochs.
         self.is_sound = np.frombuffer(mmap.mmap(-1, count + 1), bool)
         self.is_sound[-1] = not count  # The last flag stands for them all.
+        # By so many reads, asking about their blocks has cost as much as checking them all would.
+        self.patience = 2 + array.nbytes // 2**18 if array.nbytes <= MOST_AT_ONCE else 0
 
     def check(self, starts: Index, stops: Index) -> None:
         """Make sure of the array's rows from each start up to its stop."""
         if self.is_sound[-1]:
             return
+        self.patience -= 1
+        if not self.patience:
+            self._damaged(np.flatnonzero(~self.is_sound[:-1]))  # Those raise when they are read.
         firsts = starts * self.row_bytes // BLOCK_BYTES
         counts = (stops * self.row_bytes - 1) // BLOCK_BYTES + 1 - firsts
         is_narrow = counts.max(initial=0) <= 2
         blocks = np.append(firsts, firsts + (counts > 1)) if is_narrow else runs(firsts, counts)
         blocks = blocks[~self.is_sound.take(blocks)]
-        if len(blocks := np.unique(blocks[blocks < len(self.sums)]) if len(blocks) else blocks):
-            self._check(blocks)
+        if len(blocks) and len(blocks := blocks[blocks < len(self.sums)]):
+            blocks.sort()  # Quicker than np.unique, for so few.
+            self._check(blocks[np.append(True, blocks[1:] != blocks[:-1])])
 
     def check_all(self) -> None:
         if not self.is_sound[-1]:
             self._check(np.flatnonzero(~self.is_sound[:-1]))
 
     def _check(self, blocks: Index) -> None:
-        found = np.array(of_blocks(self.content, blocks.tolist()), self.sums.dtype)
-        for k in blocks[found != self.sums.take(blocks)][:1].tolist():
+        for k in self._damaged(blocks)[:1].tolist():
             name = f"{self.path.parent.name}/{self.path.name}"
             problem = f"block {k} of {name} does not match its checksum in {SUMS}"
             raise damage(self.path.parent.parent, problem)
-        self.is_sound[blocks] = True
+
+    def _damaged(self, blocks: Index) -> Index:
+        """The others are marked as sound."""
+        found = np.array(of_blocks(self.content, blocks.tolist()), self.sums.dtype)
+        self.is_sound[blocks] = matches = found == self.sums.take(blocks)
         self.is_sound[-1] = self.is_sound.argmin() == len(self.sums) or self.is_sound[-1]
+        return blocks[~matches]  # type: ignore[no-any-return]
 
 
 class Guard:

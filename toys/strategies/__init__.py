@@ -3,14 +3,11 @@
 Every argument takes a value, or a strategy from which to draw one for each example.
 """
 
-try:
-    import hypothesis  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "toys.strategies needs Hypothesis. Install it with: pip install hypothesis",
-        name=error.name,
-    ) from error
+from toys.core.extras import library
 
+library("hypothesis", "testing")
+
+# ruff: noqa: E402
 from toys.strategies.backings import datasets
 from toys.strategies.indexing import indices
 from toys.strategies.tables import shapes

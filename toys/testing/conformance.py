@@ -44,7 +44,8 @@ def check_dataset(ds: Any, *, sample: int | None = 1000) -> None:
     The faults are a row that fails, rows that share a buffer, a read that changes the stored data,
     a ``__getitems__`` that disagrees with ``__getitem__``, failure to pickle, bad hints, and a
     generator that repeats across workers. Only workers read, so ``ds`` and the global generators
-    stay as they were.
+    stay as they were. Where workers are not forked, a few rows of a dataset that has its own
+    ``__getstate__`` are also read here, to compare them with its copy's.
 
     :param ds: anything with ``__len__`` and ``__getitem__``.
     :param sample: how many rows to read, evenly spaced from the first to the last. ``None`` reads

@@ -12,7 +12,7 @@ import cloudpickle
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from toys.core.generators import Generators, _is_library, held_by, reachable
+from toys.core.generators import Generators, held_by, is_library, reachable
 from toys.core.hints import hints_of
 from toys.core.randomness import generators_kept
 from toys.loader.frameworks import show_in_worker
@@ -64,14 +64,14 @@ def in_workers(run: Callable[[], Any], count: int) -> list[Any]:
 def _own_objects(dataset: Any) -> list[Any]:
     """The instances of the user's classes that a dataset holds."""
     found = (each for each in reachable(dataset) if not isinstance(each, type | ModuleType))
-    return [each for each in found if not _is_library(type(each).__module__)]
+    return [each for each in found if not is_library(type(each).__module__)]
 
 
 def pickles_itself(dataset: Any) -> bool:
     """Whether the user's code has a say in what a pickled copy holds."""
     kinds = {kind for each in _own_objects(dataset) for kind in type(each).__mro__}
     hooks = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
-    return any(hooks & vars(kind).keys() for kind in kinds if not _is_library(kind.__module__))
+    return any(hooks & vars(kind).keys() for kind in kinds if not is_library(kind.__module__))
 
 
 @contextmanager
