@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+import textwrap
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -129,6 +131,25 @@ def test_raw_penguins_go_from_a_frame_to_a_score():
     from examples import penguins
 
     assert penguins.main(DATA / "penguins/penguins_raw.csv") > 0.9
+
+
+def opening_program(page):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    return textwrap.dedent(re.search(r"code-block:: python\n((\n|    .*\n)+)", text)[1])
+
+
+def test_the_programs_that_open_the_manuals_pages_run(tmp_path, monkeypatch, capsys):
+    image, pandas = pytest.importorskip("PIL.Image"), pytest.importorskip("pandas")
+    monkeypatch.chdir(tmp_path)
+    for k in range(10):
+        Path(f"photos/{k % 2}").mkdir(parents=True, exist_ok=True)
+        image.new("RGB", (40, 30)).save(f"photos/{k % 2}/{k}.jpg")
+    exec(opening_program("images.rst"), {})
+    assert capsys.readouterr().out == "torch.Size([8, 3, 224, 224]) tensor([4, 4])\n"
+
+    pandas.DataFrame({"distance": range(10), "hour": 1, "fare": 2.0}).to_parquet("trips")
+    exec(opening_program("large_data.rst").replace("s3://city/trips/", "trips"), {})
+    assert capsys.readouterr().out == "tensor(2., dtype=torch.float64)\n" * 10
 
 
 def test_the_forecast_beats_repeating_the_last_week():
