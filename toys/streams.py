@@ -53,10 +53,14 @@ class Stream(Verbs, IterableDataset[Any], plan=Flow):
         self.epoch = epoch + bool(worker and isinstance(worker.dataset, IterableDataset))
 
     def __getitem__(self, index: slice | str | list[str]) -> "Stream":
+        plan: Any
         if isinstance(index, str):
-            return StreamColumn(column(self, index))
-        is_names = isinstance(index, list) and index and isinstance(index[0], str)
-        plan = select(self, *index) if is_names else sliced(self._flow, index)  # type: ignore[misc, arg-type]
+            plan = column(self, index)
+            return StreamColumn(plan)
+        if isinstance(index, list) and index and isinstance(index[0], str):
+            plan = select(self, *index)
+        else:
+            plan = sliced(self._flow, index)
         return in_front(plan)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:

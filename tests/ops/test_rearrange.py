@@ -134,6 +134,28 @@ def test_an_assigned_column_is_not_taken_for_the_target(wrap, tmp_path):
     assert LeastSquares()(ds.select("x", "y")).coef_ == pytest.approx([2])
 
 
+AFTERWARDS = [
+    lambda ds: ds.shuffle(buffer=2).filter(bool).repeat(2)[:5],
+    lambda ds: toys.mix(ds, ds).hint(batch_size=2),
+    lambda ds: ds.map(dict).map(abs, column="z").map(lambda x, z: (x, z), column=("x", "z")),
+    lambda ds: ds.rename({"z": "new"}).drop("x"),
+    lambda ds: ds.rename({-1: "new"}).select("x", "new"),
+    lambda ds: ds.flat_map(lambda x: [x, x], column="x"),
+    lambda ds: ds.flatten(),
+    lambda ds: pickle.loads(pickle.dumps(ds.cache())),
+]
+
+
+@every_source
+def test_no_operation_forgets_that_a_column_was_assigned(make):
+    ds = toys.drop(make(), "word").assign(z=lambda row: row["x"] ** 2)
+    for operation in AFTERWARDS:
+        with pytest.raises(ValueError, match="came from assign"):
+            LeastSquares()(operation(ds))
+    for settled in ds.drop("z"), ds.select("x", "y"), ds.drop("z").rename({"y": "z"}):
+        assert LeastSquares()(settled).coef_ == pytest.approx([2])
+
+
 def test_a_target_that_assign_replaces_stays_the_target():
     ds = toys.columns(TABLE).drop("word").assign(y=lambda row: row["x"])
     assert LeastSquares()(ds).coef_ == pytest.approx([1])

@@ -15,6 +15,8 @@ class Lineage(NamedTuple):
     height: int = 0
     more: int = 0
     """How many further inputs there are, which are too many to draw."""
+    assigned: frozenset[str | None] = frozenset()
+    """The names of the columns that ``assign`` appended, which must not pass for the target."""
 
     def lines(self) -> Iterator[str]:
         yield f"{self.label}: {self.length:,} row{'' if self.length == 1 else 's'}"
@@ -32,7 +34,8 @@ def lineage_of(label: str, length: int, inputs: Sequence[Lineage], more: int = 0
     shown = inputs[:MOST_BRANCHES]
     kept = tuple([each if each.height < MOST_LEVELS else _cut_short(each) for each in shown])
     height = 1 + max([each.height for each in kept], default=0)
-    return Lineage(label, length, kept, height, more + len(inputs) - len(kept))
+    assigned = frozenset().union(*[each.assigned for each in inputs])
+    return Lineage(label, length, kept, height, more + len(inputs) - len(kept), assigned)
 
 
 def _cut_short(deep: Lineage) -> Lineage:

@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -63,8 +63,6 @@ class Meaning(NamedTuple):
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
     order: tuple[str, ...] = ()
     """Those categories from the least to the greatest, if they are ordered."""
-    assigned: bool = False
-    """Whether ``assign`` appended the column, which must not make it the target."""
 
 
 NO_MEANING = Meaning()
@@ -277,11 +275,10 @@ def _at_the_ends(schema: Schema) -> Meaning:
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
-    dtypes, *others = zip(*meanings, strict=True)
+    dtypes, features, classes, categorical, orders = zip(*meanings, strict=True)
     dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
-    return Meaning(
-        dtype, *[max(each, key=lambda v: v if type(v) is bool else len(v)) for each in others]
-    )
+    longest = partial(max, key=len)
+    return Meaning(dtype, longest(features), longest(classes), any(categorical), longest(orders))
 
 
 def schema_of(row: Any) -> Schema:

@@ -19,7 +19,7 @@ from toys.estimators.arguments import as_dataset, as_features, indexed_like
 from toys.estimators.data import zipped
 from toys.estimators.features import Features
 from toys.estimators.model import Model, offered
-from toys.estimators.roles import Roles, in_order, with_target_settled
+from toys.estimators.roles import Roles, in_order
 from toys.estimators.streaming import Data, head, needs_rows
 from toys.estimators.weights import Weights, repeated, weights_in
 from toys.node import Node
@@ -280,7 +280,7 @@ def prepared(
     weights = weights_in(data, sample_weight)
     data = in_order(data, roles.order)
     if estimator.supervised and isinstance(data, View):
-        data = View(with_target_settled(known_by_features(head(data))))
+        data = View(known_by_features(head(data)).with_assigned(()))
     is_chosen = target is not None or roles.weight is not None
     return with_roles(estimator, roles if is_chosen else Roles()), data, weights
 

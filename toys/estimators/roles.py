@@ -86,22 +86,12 @@ def default_target(node: Node, weight: int | None) -> int:
                 f"the target: the others would be features. If that is meant, pass target={-step}. "
                 "For several targets, make them one column with toys.columns(X, Y)."
             )
-    schema = node.schema
-    if (schema.column_meanings[last + 1 - step] if schema.known else schema.meaning).assigned:
+    if node.lineage.assigned and node.describe().names[last + 1 - step] in node.lineage.assigned:
         raise ValueError(
-            f"the last column, {node.describe().names[last + 1 - step]!r}, came from assign, "
-            "and may be a feature. Say which column is the target, with target=."
+            f"{node.describe().label(last + 1 - step)} is the last, but came from assign and may "
+            "be a feature. Say which column is the target, with target=."
         )
     return last + 1 - step
-
-
-def with_target_settled(node: Node) -> Node:
-    """The same rows, whose last column is the target even if ``assign`` added it."""
-    schema = node.schema
-    if not any(each.assigned for each in (schema.meaning, *schema.meanings)):
-        return node
-    meanings = tuple(each._replace(assigned=False) for each in schema.meanings)
-    return node.replace(schema=schema.meaning_also(assigned=False)._replace(meanings=meanings))
 
 
 def _without_lone_last(node: Node) -> Node:

@@ -33,7 +33,7 @@ class OpenStream:
         first = list(islice(rest, 1))
         self._begun: Iterator[Chunk] | None = chain(first, rest)
         row = node_of(read(first[0].node, range(1))) if first else InMemory(Objects([]))
-        self.head = self._first = row.replace(hints=self._flow.hints)
+        self.head = self._first = row.replace(hints=self._flow.hints, lineage=self._flow.lineage)
         self._schema = self.head.describe()
         self._order = list(range(self._schema.width))
 

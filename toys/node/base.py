@@ -1,6 +1,6 @@
 """The interface that every source and operation is read through."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
 from types import MappingProxyType
@@ -180,6 +180,9 @@ class Node:
         twin = object.__new__(type(self))
         twin.__dict__ = {**self.__dict__, **attributes}
         return twin
+
+    def with_assigned(self, names: Iterable[str | None]) -> Self:
+        return self.replace(lineage=self.lineage._replace(assigned=frozenset(names)))
 
     def _uncached(self) -> dict[str, Any]:
         return {

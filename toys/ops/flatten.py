@@ -23,6 +23,7 @@ from toys.core.schema import ARRAYS, ATOMS, Key, Meaning, Schema, record
 from toys.core.shapes import shape_of_cell
 from toys.node import Columns, Convert, Node, derived
 from toys.ops.flow import also_on_streams
+from toys.ops.rearrange import may_be_assigned
 from toys.ops.select import without_last
 from toys.sources import adapt
 
@@ -49,7 +50,8 @@ def flatten(ds: Any, supervised: bool = True) -> Node:
         hints = after_column_change(hints, destinations)
     else:
         hints = {**hints, **dict.fromkeys(naming_columns(hints), Lost(_MERGED))}
-    return derived("flatten", _flattened(source, supervised), hints, source)
+    node = derived("flatten", _flattened(source, supervised), hints, source)
+    return node.with_assigned([None] * may_be_assigned(source, -1))
 
 
 def _positions(node: Node, width: int, key: Key | Moved) -> Sequence[int]:

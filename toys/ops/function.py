@@ -41,7 +41,7 @@ class Function:
         """``most`` limits the rows in a batch. A ``random`` function may take a generator too."""
         self.fn, self.batched, self.most, self.random = fn, batched, most, random
         self.held_out = held_out
-        self.with_generator = _way_to_pass_generator(fn) if random else None
+        self.with_generator = way_to_pass_generator(fn) if random else None
         steps = [] if batched or self.with_generator else flattened(fn)
         self.is_torchvisions = any(map(name_of, steps))
         self.name = getattr(fn, "__name__", type(fn).__name__)
@@ -119,8 +119,8 @@ class Function:
         return Dense(own, "torch") if is_plain else Objects([of_class(c, own) for c in own])
 
 
-def _way_to_pass_generator(fn: Callable[..., Any]) -> Callable[..., Any] | None:
-    """A function of (fn, value, generator) that makes the call, or None if ``fn`` takes none."""
+def way_to_pass_generator(fn: Callable[..., Any], values: int = 1) -> Callable[..., Any] | None:
+    """A function of (fn, *values, generator) that makes the call, or None if ``fn`` takes none."""
     try:
         parameters = signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
     except ValueError:  # It is written in C.
@@ -128,11 +128,11 @@ def _way_to_pass_generator(fn: Callable[..., Any]) -> Callable[..., Any] | None:
     if "rng" in parameters and parameters["rng"].kind is Parameter.KEYWORD_ONLY:
         return _by_keyword
     positions = [each for each in parameters.values() if each.kind < Parameter.VAR_POSITIONAL]
-    return operator.call if len(positions) > 1 else None
+    return operator.call if len(positions) > values else None
 
 
-def _by_keyword(fn: Callable[..., Any], value: Any, rng: np.random.Generator) -> Any:
-    return fn(value, rng=rng)
+def _by_keyword(fn: Callable[..., Any], *given: Any) -> Any:
+    return fn(*given[:-1], rng=given[-1])
 
 
 def check_function(operation: str, ds: Any, fn: Any) -> None:

@@ -129,15 +129,13 @@ def _mapped_together(operation: str, source: Node, fn: Any, keys: list[Key], how
     function = Function(over_columns(fn, own, random=operation == "augment"), **how)
     function.name = getattr(fn, "__name__", type(fn).__name__)
     node: Node = Map(source, function)
-    node = node.replace(schema=node.schema.meaning_also(assigned=schema.meaning.assigned))
     if schema.known:  # The other columns are then gathered as before.
         columns = list(builtins.map(source.column, range(schema.width)))
         positions = list(builtins.map(schema.position, keys))
         given = Columns(record((None,) * len(keys)), [columns[j] for j in positions], source.length)
         results = Map(given, function)
         for k, j in enumerate(positions):
-            mark = Schema().meaning_also(assigned=columns[j].schema.meaning.assigned)
-            columns[j] = Convert(results, operator.itemgetter(k), schema=mark)
+            columns[j] = Convert(results, operator.itemgetter(k))
         node = Columns(schema.pick(range(schema.width)), columns, source.length)
     return derived(
         f"{operation}({function.name}, column={tuple(keys)})", node, source.hints, source
@@ -166,7 +164,6 @@ def _only_column(source: Node, transform: Any) -> Key | None:
 def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
     """What is still known once a function has been applied."""
     own = source.schema.meaning
-    stays = own.assigned and (of_cells or key is not None)
     if of_cells and (features := getattr(function.fn, "features", None)) and own.features:
         if hasattr(function.fn, "on_block") and tuple(features) != own.features:
             raise ValueError(
@@ -175,11 +172,10 @@ def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) 
             )
     if hasattr(function.fn, "on_block") and (classes := getattr(function.fn, "classes", None)):
         is_target = of_cells or key in (None, -1, 1)
-        known = Meaning(None, () if of_cells else own.features, classes, assigned=stays)
-        return known if is_target else own
+        return Meaning(None, () if of_cells else own.features, classes) if is_target else own
     # The names say what the result was made from, so that no other order is taken for this one.
     first = own if of_cells else (*source.schema.meanings, own)[0]
-    return own if key == 0 else Meaning(features=first.features, assigned=stays)
+    return own if key == 0 else Meaning(features=first.features)
 
 
 class Lazy:

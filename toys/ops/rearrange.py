@@ -46,7 +46,9 @@ def _assign(ds: Any, columns: Mapping[str, Any]) -> Node:
     for name, given in columns.items():
         hints = _hints(node, partial(_with, name, cell=None), "assign")
         node = _assigned(node, name, given).replace(hints=hints)
-    return derived(f"assign({abridged(list(columns), 6)[1:-1]})", node, node.hints, source)
+    node = derived(f"assign({abridged(list(columns), 6)[1:-1]})", node, node.hints, source)
+    # Where the columns are unknown, any of these may be new.
+    return node.with_assigned(source.lineage.assigned | (columns.keys() - source.schema.names))
 
 
 def _is_constant(value: Any) -> bool:
@@ -54,8 +56,6 @@ def _is_constant(value: Any) -> bool:
 
 
 def _assigned(source: Node, name: str, given: Any) -> Node:
-    schema = source.schema
-    is_new = name not in schema.names
     if callable(given) or _is_constant(given):
         # Each function adds to the rows of the one before, so that none is run for each later one.
         function = Function(partial(_with_result, name, given))
@@ -69,11 +69,8 @@ def _assigned(source: Node, name: str, given: Any) -> Node:
                 f"{name}= has {cells.length} values but the dataset has {source.length} rows. Give "
                 "one value per row, or a function of a row."
             )
-    if not schema.known:
-        node = rows or _rearranged(source, partial(_with, name), cells)
-        return node.replace(schema=Schema().meaning_also(assigned=True))
-    was_new = not is_new and schema.column_meanings[schema.position(name)].assigned
-    cells = cells.replace(schema=cells.schema.meaning_also(assigned=is_new or was_new))
+    if rows and not source.schema.known:
+        return rows
     node = _rearranged(source, partial(_with, name), cells)
     return node.replace(whole_rows=rows) if rows else node
 
@@ -110,7 +107,17 @@ def rename(ds: Any, names: Mapping[Key, str]) -> Node:
     node = _rearranged(source, change)
     if not node.schema.known:
         node = node.replace(schema=Schema(meaning=source.schema.meaning))
-    return derived("rename", node, _hints(source, change, "rename"), source)
+    node = derived("rename", node, _hints(source, change, "rename"), source)
+    marked = source.lineage.assigned
+    renamed = {new for old, new in names.items() if may_be_assigned(source, old)}
+    return node.with_assigned(renamed | (marked - {*names, *names.values()}))
+
+
+def may_be_assigned(source: Node, key: Key) -> bool:
+    names, schema = source.lineage.assigned, source.schema
+    if not names or isinstance(key, str):
+        return key in names
+    return not schema.known or schema.names[schema.position(key)] in names
 
 
 def _renamed(names: Mapping[Key, str], schema: Schema, cells: list[Any]) -> Any:
@@ -136,8 +143,6 @@ def drop(ds: Any, *columns: Key | list[Key]) -> Node:
     source.schema.check_unambiguous(*keys)
     change = partial(_without, keys)
     node = _rearranged(source, change)
-    if not node.schema.known and source.schema.meaning.assigned:
-        node = node.replace(schema=Schema().meaning_also(assigned=True))
     return derived(f"drop({abridged(keys, 6)[1:-1]})", node, _hints(source, change, "drop"), source)
 
 

@@ -2,24 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from inspect import Parameter, signature
 from typing import Any
-
-import torch
 
 from toys.blocks.infer import list_as_array
 from toys.core.schema import Key, schema_of
+from toys.ops.function import way_to_pass_generator
 
 
 def over_columns(fn: Any, keys: Sequence[Key], *, random: bool = False) -> Callable[..., Any]:
     """It takes a generator too, if ``fn`` is ``random`` and names a parameter for one."""
-    if not random:
-        return partial(_plain, fn, keys)
-    parameters = signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
-    if "rng" in parameters and parameters["rng"].kind is Parameter.KEYWORD_ONLY:
-        return partial(_with_keyword, fn, keys)
-    count = sum(each.kind < Parameter.VAR_POSITIONAL for each in parameters.values())
-    return partial(_with_generator if count > len(keys) else _plain, fn, keys)
+    call = way_to_pass_generator(fn, len(keys)) if random else None
+    return partial(_with_generator, call, fn, keys) if call else partial(_plain, fn, keys)
 
 
 def _plain(fn: Callable[..., Any], keys: Sequence[Key], row: Any) -> Any:
@@ -36,9 +29,5 @@ def _plain(fn: Callable[..., Any], keys: Sequence[Key], row: Any) -> Any:
     return schema.pick(range(schema.width)).pack_named(cells)
 
 
-def _with_generator(fn: Callable[..., Any], keys: Sequence[Key], row: Any, rng: Any) -> Any:
-    return _plain(lambda *cells: fn(*cells, rng), keys, row)
-
-
-def _with_keyword(fn: Callable[..., Any], keys: Sequence[Key], row: Any, rng: Any) -> Any:
-    return _plain(partial(fn, rng=rng), keys, row)
+def _with_generator(call: Any, fn: Any, keys: Sequence[Key], row: Any, rng: Any) -> Any:
+    return _plain(lambda *cells: call(fn, *cells, rng), keys, row)

@@ -68,7 +68,7 @@ class Guarded:
         found = np.array(of_blocks(self.content, blocks.tolist()), self.sums.dtype)
         self.is_sound[blocks] = matches = found == self.sums.take(blocks)
         self.is_sound[-1] = self.is_sound.argmin() == len(self.sums) or self.is_sound[-1]
-        return blocks[~matches]  # type: ignore[no-any-return]
+        return blocks[~matches]
 
 
 class Guard:

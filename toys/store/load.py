@@ -78,6 +78,7 @@ def load(
         else:
             node = Folder(store / manifest["data"], manifest, check).node(())
         lineage = Lineage(f"load({os.path.basename(store)!r})", node.length)
+        lineage = lineage._replace(assigned=frozenset(manifest.get("assigned", ())))
         return node.replace(hints=from_json(manifest["hints"]), lineage=lineage)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         if manifest_now() != manifest:  # It was replaced just now.

@@ -75,7 +75,10 @@ def save(
         draft = uploaded(str(path).rstrip("/"), Options(storage_options or {}), overwrite=overwrite)
     else:
         draft = drafted(located(path), overwrite=overwrite)
-    write_store(node or flow or rows, draft, Evaluation(chance, workers), {"hints": hints})
+    fields: dict[str, Any] = {"hints": hints}
+    if (plan := node or flow) and plan.lineage.assigned:
+        fields["assigned"] = sorted(plan.lineage.assigned, key=str)
+    write_store(plan or rows, draft, Evaluation(chance, workers), fields)
 
 
 def write_store(rows: Any, draft: Any, evaluation: Evaluation, fields: dict[str, Any]) -> None:
