@@ -121,7 +121,7 @@ def test_validation_is_weighted():
 @pytest.mark.parametrize("class_weight", ["balanced", {"low": 0.5, "high": 4}])
 def test_class_weights_agree_with_scikit_learn(class_weight, float64):
     noisy = np.where(np.arange(60) % 3, LABELS, LABELS[::-1])
-    peer = LogisticRegression(C=1e12, class_weight=class_weight, tol=1e-10).fit(X, noisy, W)
+    peer = LogisticRegression(alpha=0, class_weight=class_weight, tol=1e-10).fit(X, noisy, W)
     fit = Classifier(partial(nn.Linear, 3, 3), class_weight=class_weight, **WHOLE)
     model = clone(fit).fit(X, noisy, W, max_epochs=400)
     assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-4)

@@ -428,7 +428,7 @@ def test_matlab(tmp_path):
     scipy.io.savemat(tmp_path / "one.mat", {"x": X[:1], "y": Y[:1]})
     assert rows_of(scipy.io.loadmat(tmp_path / "one.mat")) == [{"x": [0, 1, 2], "y": [0]}]
     scipy.io.savemat(tmp_path / "sparse.mat", {"x": sp.csr_array(X), "y": Y})
-    assert rows_of(scipy.io.loadmat(tmp_path / "sparse.mat")) == PAIRS
+    assert rows_of(scipy.io.loadmat(tmp_path / "sparse.mat", spmatrix=True)) == PAIRS
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ from toys.core.cursor import Cursor, Leg
 from toys.core.errors import reraise
 from toys.core.hints import Moved, is_per_row
 from toys.core.randomness import generator_for, generators_kept
-from toys.core.schema import Schema, as_key
+from toys.core.schema import as_key
 from toys.core.selections import Index
 from toys.node import Node
 from toys.node.scan import all_cells
 from toys.ops.codes import values_for
-from toys.ops.flow import Chunk, Flow, evaluated, in_runs
+from toys.ops.flow import Choosing, Chunk, Flow, evaluated, in_runs
 from toys.ops.inspect import lengths_along, refuse_bare_sequences
 from toys.ops.select import cells_at
 from toys.ops.subset import take
@@ -90,19 +90,14 @@ def bucketed(
     return places, offsets
 
 
-class Bucketed(Flow):
+class Bucketed(Choosing):
     """A stream's rows, sorted by length a pool at a time. Each chunk is one batch."""
-
-    keeps_order = False
 
     def __init__(self, source: Flow, bucket: Any, collate_fn: Any, leg: Leg) -> None:
         if are_lengths(bucket):
             raise ValueError("a stream's rows have no numbers. Give its lengths as a column.")
         super().__init__(source.label, source.head(), source)
         self.source, self.bucket, self.collate_fn, self.leg = source, bucket, collate_fn, leg
-
-    def find_first_schema(self) -> Schema:
-        return self.source.first_schema()
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         size = POOL_BATCHES * self.leg.batch_size if self.leg.batch_size else POOL_ROWS

@@ -23,7 +23,7 @@ from toys.loader.passes import Bookmark
 from toys.loader.ranks import current
 from toys.loader.reading import batch_reader, may_draw
 from toys.loader.transport import send
-from toys.ops.flow import Chunk, Flow, evaluated, in_runs, rows_of
+from toys.ops.flow import Choosing, Chunk, Flow, evaluated, in_runs, rows_of
 from toys.ops.shares import shares_of
 from toys.ops.subset import take
 
@@ -139,17 +139,12 @@ def in_batches(flow: Flow, cursor: Cursor, size: int) -> Iterator[tuple[Chunk, r
     return ((chunk, rows, min(size, len(rows))) for chunk, rows in in_runs(chunks, size, cursor))
 
 
-class Rest(Flow):
+class Rest(Choosing):
     """What the ranks of an earlier leg had not delivered. Each one's rest is a shard."""
-
-    keeps_order = False
 
     def __init__(self, source: Flow, number: int) -> None:
         super().__init__(source.label, source.head(), source)
         self.source, self.number = source, number
-
-    def find_first_schema(self) -> Schema:
-        return self.source.first_schema()
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         shares = shares_of(cursor, cursor.earlier[self.number].world_size)

@@ -146,6 +146,16 @@ class Flow:
         return InMemory(Objects([])).replace(**like)
 
 
+class Choosing(Flow):
+    """A flow that chooses or reorders the rows of its ``source``, and so has the same columns."""
+
+    source: Flow
+    keeps_order = False
+
+    def find_first_schema(self) -> Schema:
+        return self.source.first_schema()
+
+
 def _from_position(produce: Callable[[Cursor], Iterator[Chunk]], cursor: Cursor) -> Iterator[Chunk]:
     if cursor.position is None:
         yield from produce(cursor)

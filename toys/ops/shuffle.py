@@ -10,11 +10,10 @@ from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import as_seed, generator_for
-from toys.core.schema import Schema
 from toys.core.selections import random_order
 from toys.node import Node, node_of
 from toys.node.scan import Scanner
-from toys.ops.flow import Chunk, Flow, flow_of, scanned
+from toys.ops.flow import Choosing, Chunk, Flow, flow_of, scanned
 from toys.ops.subset import by_windows, take, taken
 from toys.sources import adapt
 
@@ -43,23 +42,18 @@ def shuffle(ds: Any, *, seed: int = 0, buffer: int | None = None) -> Node:
     return taken(source, order, "shuffle", distinct=True, sample=True)
 
 
-class Shuffled(Flow):
+class Shuffled(Choosing):
     """A stream's shards in a random order, with their rows mixed through a buffer.
 
     Each time that more rows than ``buffer`` have come in, they go out in a random order, with those
     that stayed last time. Up to half as many stay, once, so resuming goes back only one turn.
     """
 
-    keeps_order = False
-
     def __init__(self, source: Flow, buffer: int, seed: int) -> None:
         head = taken(source.head(), range(0), "shuffle")
         super().__init__(f"shuffle({source.label}, buffer={buffer})", head, source)
         self.source, self.buffer, self.seed = source, buffer, seed
         self.is_shuffled = True
-
-    def find_first_schema(self) -> Schema:
-        return self.source.first_schema()
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         wanted, before = cursor.position or (0, None)

@@ -5,10 +5,9 @@ from typing import Any
 
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
-from toys.core.schema import Schema
 from toys.core.selections import as_selection
 from toys.node import Node
-from toys.ops.flow import Chunk, Flow, flow_of
+from toys.ops.flow import Choosing, Chunk, Flow, flow_of
 from toys.ops.shares import shares_of
 from toys.ops.subset import take, taken
 from toys.sources import adapt
@@ -42,21 +41,16 @@ def sliced(flow: Flow, rows: Any) -> Flow:
     return Slice(flow, start, stop)
 
 
-class Slice(Flow):
+class Slice(Choosing):
     """The same rows in every epoch, also of a shuffled stream, so that they can be held out.
 
     Each reader reads from the start, and they take turns at the rows.
     """
 
-    keeps_order = False
-
     def __init__(self, source: Flow, start: int, stop: int | None) -> None:
         label = f"{source.label}[{start or ''}:{'' if stop is None else stop}]"
         super().__init__(label, taken(source.head(), range(0)), source)
         self.source, self.start, self.stop = source, start, stop
-
-    def find_first_schema(self) -> Schema:
-        return self.source.first_schema()
 
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         (share,), (row, position) = shares_of(cursor, 1), cursor.position or (0, None)
