@@ -62,7 +62,7 @@ def run_stock(*arguments, make=DataLoader):
     try:
         with warnings.catch_warnings(action="ignore"):
             return run(make, *arguments)
-    except (RuntimeError, TypeError, ValueError, IndexError):
+    except RuntimeError, TypeError, ValueError, IndexError:
         assume(False)
 
 

@@ -79,7 +79,7 @@ class Expressions(RuleBasedStateMachine):
         keys = data.draw(st.just([*range(n)]) | st.lists(st.integers(0, n - 1), min_size=1))
         try:
             expected = default_collate([example.rows[i] for i in keys])
-        except (TypeError, ValueError, RuntimeError):  # Rows that only toys can stack.
+        except TypeError, ValueError, RuntimeError:  # Rows that only toys can stack.
             return
         for batch in toys.batches(example.dataset, batch_sampler=[keys, keys]):
             assert_identical(batch, expected)

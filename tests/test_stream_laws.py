@@ -114,7 +114,7 @@ def test_a_batch_is_yours(example, size, shuffled):
     stream = toys.shuffle(example.dataset, buffer=3) if shuffled else example.dataset
     try:
         before = plain(list(toys.batches(stream, size)))
-    except (ValueError, TypeError, RuntimeError):  # These rows do not stack.
+    except ValueError, TypeError, RuntimeError:  # These rows do not stack.
         assume(False)
     for batch, expected in zip(toys.batches(stream, size), before, strict=True):
         assert plain(batch) == expected

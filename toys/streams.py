@@ -52,7 +52,7 @@ class Stream(Verbs, IterableDataset[Any], plan=Flow):
         worker = get_worker_info()
         self.epoch = epoch + bool(worker and isinstance(worker.dataset, IterableDataset))
 
-    def __getitem__(self, index: slice | str | list[str]) -> "Stream":
+    def __getitem__(self, index: slice | str | list[str]) -> Stream:
         plan: Any
         if isinstance(index, str):
             plan = column(self, index)

@@ -83,9 +83,9 @@ class View(Verbs, torch.utils.data.Dataset[Any], plan=Node):
         return self._node.length
 
     @overload
-    def __getitem__(self, index: str) -> "Column": ...
+    def __getitem__(self, index: str) -> Column: ...
     @overload
-    def __getitem__(self, index: slice | Sequence[Any] | NDArray[np.generic]) -> "View": ...
+    def __getitem__(self, index: slice | Sequence[Any] | NDArray[np.generic]) -> View: ...
     @overload
     def __getitem__(self, index: Any) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
@@ -109,10 +109,10 @@ class View(Verbs, torch.utils.data.Dataset[Any], plan=Node):
             raise
         return node.schema.pack_named(row) if self._has_row_names else row
 
-    def __add__(self, other: Any) -> "View":  # type: ignore[override]
+    def __add__(self, other: Any) -> View:  # type: ignore[override]
         return View(concatenate(lined_up([adapt(self), adapt(other)])))
 
-    def __radd__(self, other: Any) -> "View":
+    def __radd__(self, other: Any) -> View:
         return View(adapt(other)) + self
 
     # Python's own fallbacks would take an IndexError from the user's code for the end.

@@ -92,7 +92,9 @@ def streams(X):
             partial(toys.batches, ours, 64),
             {
                 STOCK: partial(DataLoader, Forwards(theirs), 64),
-                "itertools.batched": lambda theirs=theirs: map(stack_pairs, batched(theirs(), 64)),
+                "itertools.batched": lambda theirs=theirs: map(
+                    stack_pairs, batched(theirs(), 64, strict=False)
+                ),
             },
         )
 
@@ -104,7 +106,7 @@ def threads():
         def read(index):
             return default_collate([waiting[i] for i in index])
 
-        return on_threads(read, batched(range(len(waiting)), 16), 16)
+        return on_threads(read, batched(range(len(waiting)), 16, strict=False), 16)
 
     def spdl():
         builder = PipelineBuilder().add_source(range(len(waiting)))

@@ -50,7 +50,7 @@ def outcome(make, ds, *arguments, **options):
     loader = make(ds, *arguments, shuffle=True, **options)
     try:
         return [*loader, *loader], generator_states()
-    except (ValueError, TypeError, RuntimeError, AttributeError, NotImplementedError):
+    except ValueError, TypeError, RuntimeError, AttributeError, NotImplementedError:
         return None
 
 

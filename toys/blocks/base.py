@@ -14,7 +14,7 @@ class Block:
     """Values in memory: some rows, or some cells of one column."""
 
     length: int
-    parts: Sequence["Block"] = ()
+    parts: Sequence[Block] = ()
     """The blocks that this one is made of."""
     rows: Index
     """On a block that a read gave back, the number of each row."""
@@ -35,7 +35,7 @@ class Block:
     def __iter__(self) -> Iterator[Any]:
         return map(self.value, range(self.length))
 
-    def take(self, index: Index) -> "Block":
+    def take(self, index: Index) -> Block:
         """Chosen values, in a block that can be changed without harm to this one."""
         raise NotImplementedError
 
@@ -43,11 +43,11 @@ class Block:
         """The values of a block that was taken, such that changing them changes no source."""
         return self
 
-    def as_arrays(self) -> "Block":
+    def as_arrays(self) -> Block:
         """The same values, for code that treats packed lists of numbers as arrays."""
         return self
 
     @classmethod
-    def join(cls, blocks: Sequence[Self]) -> "Block | None":
+    def join(cls, blocks: Sequence[Self]) -> Block | None:
         """Put blocks of this form end to end, or give None if they are too unlike."""
         return None

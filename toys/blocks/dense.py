@@ -47,7 +47,7 @@ def numpy_alias(data: Any) -> NDArray[Any] | None:
         return data
     try:
         return data.numpy() if data.is_cpu and not data.requires_grad else None
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         return None
 
 
@@ -116,7 +116,7 @@ class Dense(Block):
         self.cells, self.length = cells, data.shape[0]
 
     @classmethod
-    def of(cls, data: Any) -> "Dense":
+    def of(cls, data: Any) -> Dense:
         """The items of an array or a tensor as they are."""
         return Dense(data, "torch" if isinstance(data, torch.Tensor) else "numpy")
 
@@ -143,7 +143,7 @@ class Dense(Block):
         """Whether the dtype is of one of these NumPy kinds. A tensor counts as floats."""
         return (self.data.dtype.kind if isinstance(self.data, np.ndarray) else "f") in kinds
 
-    def like(self, data: Any) -> "Dense":
+    def like(self, data: Any) -> Dense:
         """Other data, whose values read as the same type. Python numbers cannot have axes."""
         return Dense(data, "numpy" if self.cells == "python" and data.ndim > 1 else self.cells)
 
@@ -167,13 +167,13 @@ class Dense(Block):
         values: Iterable[Any] = self.data.tolist() if self.cells == "python" else self.array
         return iter(values)
 
-    def take(self, index: Index) -> "Dense":
+    def take(self, index: Index) -> Dense:
         data = self.data
         if (alias := numpy_alias(data)) is not None:
             return Dense(taker(alias)(index, 0), self.cells)
         return Dense(data.index_select(0, beside(data, index)).contiguous(), "torch")
 
-    def column(self, position: int | slice) -> "Dense":
+    def column(self, position: int | slice) -> Dense:
         """``data[:, position]``, without a copy."""
         return Dense(self.data[:, position], self.cells)
 
@@ -272,7 +272,7 @@ class Sparse(Dense):
     def holds(self, kinds: str) -> bool:
         return self.whole.dtype.kind in kinds
 
-    def take(self, index: Index) -> "Sparse":
+    def take(self, index: Index) -> Sparse:
         return Sparse(self.whole, index if self.index is None else self.index.take(index))
 
     @classmethod

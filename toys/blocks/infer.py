@@ -87,7 +87,7 @@ def _of_arrays(arrays: Sequence[Any], cells: Cells, kinds: str) -> Block | None:
         try:
             # join() copies back to back, so that cache misses overlap: twice as fast as np.array().
             return Dense(np.ndarray((count, *shape), dtype, bytearray().join(arrays)), cells)
-        except (TypeError, ValueError):  # An array is not contiguous, or holds no plain numbers.
+        except TypeError, ValueError:  # An array is not contiguous, or holds no plain numbers.
             return Dense(np.array(arrays, dtype, order="C"), cells)
     if len(set(map(len, shapes))) > 1:
         return None
@@ -124,7 +124,7 @@ def numbers(items: Sequence[Any]) -> NDArray[Any] | None:
         ):
             return None
         array = np.array(list(map(unmasked, items)) if types & _MASKED else items)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     if array.dtype.kind not in NUMBERS:
         return None

@@ -29,7 +29,7 @@ class Objects(Block):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.data)
 
-    def take(self, index: Index) -> "Objects":
+    def take(self, index: Index) -> Objects:
         data = self.data
         return Objects([data[i] for i in index.tolist()], self.loose)
 

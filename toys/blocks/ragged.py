@@ -69,11 +69,11 @@ class Ragged(Block):
         cell = cell.astype(self.dtype)
         return torch.from_numpy(cell) if self.cells == "torch" else cell
 
-    def take(self, index: Index) -> "Ragged":
+    def take(self, index: Index) -> Ragged:
         starts, shapes = self.starts.take(index), self.shapes.take(index, 0)
         return Ragged(self.values, starts, shapes, self.cells, self.dtype)
 
-    def part(self, skips: Any, sizes: Any) -> "Ragged":
+    def part(self, skips: Any, sizes: Any) -> Ragged:
         """So many items of each cell, after so many that are skipped."""
         shapes = self.shapes.copy()
         shapes[:, 0] = sizes
@@ -87,7 +87,7 @@ class Ragged(Block):
         pieces = [self.values[a:b] for a, b in spans] or [self.values[:0]]
         return np.concatenate(pieces, dtype=self.dtype, casting="unsafe")
 
-    def as_arrays(self) -> "Ragged":
+    def as_arrays(self) -> Ragged:
         cells = "numpy" if self.cells == "python" else self.cells
         if self.dtype != self.values.dtype:
             return Ragged.packed(self.compact(), self.shapes, cells)

@@ -93,7 +93,7 @@ class ScatteredBlocks:
         self.pointers = [tensor.data_ptr() for tensor in self.tensors]
 
     @classmethod
-    def of(cls, blocks: Iterable[Block | None]) -> "ScatteredBlocks | None":
+    def of(cls, blocks: Iterable[Block | None]) -> ScatteredBlocks | None:
         """None unless the blocks are all alike, and hold numbers that a tensor can."""
         dense, arrays = [], []
         for block in blocks:

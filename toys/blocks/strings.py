@@ -33,7 +33,7 @@ class Strings(NDArrayOperatorsMixin, list[Any]):
         array[index] = values
         list.__setitem__(self, slice(None), array.tolist())
 
-    def copy(self) -> "Strings":
+    def copy(self) -> Strings:
         return Strings(self)
 
 

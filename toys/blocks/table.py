@@ -21,7 +21,7 @@ class Table(Block):
     def __init__(self, schema: Schema, parts: Sequence[Block], length: int) -> None:
         self.schema, self.parts, self.length = schema, parts, length
 
-    def like(self, parts: Sequence[Block], length: int) -> "Table":
+    def like(self, parts: Sequence[Block], length: int) -> Table:
         """The same columns, with other data."""
         return Table(self.schema, parts, length)
 
@@ -38,7 +38,7 @@ class Table(Block):
     def own_values(self) -> Iterable[Any]:
         return self._rows([part.own_values() for part in self.parts])
 
-    def take(self, index: Index) -> "Table":
+    def take(self, index: Index) -> Table:
         return self.like([part.take(index) for part in self.parts], len(index))
 
     @classmethod

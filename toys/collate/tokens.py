@@ -32,7 +32,7 @@ class Off(int):
     def __repr__(self) -> str:
         return "False"
 
-    def to(self, *_: Any, **__: Any) -> "Off":
+    def to(self, *_: Any, **__: Any) -> Off:
         return self
 
 

@@ -33,16 +33,16 @@ class Chunking(NamedTuple):
     """How many bytes of chunks a process may hold."""
 
     @classmethod
-    def of(cls, source: Any, bounds: Index, sizes: Index, memory: int) -> "Chunking":
+    def of(cls, source: Any, bounds: Index, sizes: Index, memory: int) -> Chunking:
         return cls(bounds, np.arange(len(sizes)), {source: sizes}, memory)
 
     @classmethod
-    def free(cls, length: int) -> "Chunking":
+    def free(cls, length: int) -> Chunking:
         bounds = np.append(np.arange(0, length, -(-length // FREE_RUNS) or 1), length)
         return cls.of(object(), bounds, np.zeros(len(bounds) - 1, np.intp), 2**62)
 
     @classmethod
-    def end_to_end(cls, parts: Sequence["Chunking"]) -> "Chunking":
+    def end_to_end(cls, parts: Sequence[Chunking]) -> Chunking:
         sources = {source: sizes for part in parts for source, sizes in part.sources.items()}
         whole = cls(parts[0].bounds, parts[0].ids, sources, min(part.memory for part in parts))
         firsts = whole.firsts
@@ -83,7 +83,7 @@ class Chunking(NamedTuple):
     def chunks_of(self, rows: Index) -> Index:
         return self.ids.take(self.bounds[1:].searchsorted(rows, "right"))
 
-    def at(self, rows: Selection) -> "Chunking":
+    def at(self, rows: Selection) -> Chunking:
         """That of some of the rows."""
         bounds, ids = self.bounds, self.ids
         if isinstance(rows, range) and rows.step > 0:
@@ -107,12 +107,12 @@ class Chunking(NamedTuple):
         starts = np.flatnonzero(np.diff(ids, prepend=-1))
         return self._replace(bounds=np.append(starts, len(ids)), ids=ids[starts])
 
-    def by_chunk(self, ranks: Index | None = None) -> "Spliced":
+    def by_chunk(self, ranks: Index | None = None) -> Spliced:
         """The rows a chunk at a time, with the chunks in the order of their ``ranks`` or ids."""
         order = narrowed(self.ids if ranks is None else ranks[self.ids]).argsort(kind="stable")
         return Spliced.of(range(self.bounds[-1]), self.bounds[order], np.diff(self.bounds)[order])
 
-    def shuffled(self, rng: np.random.Generator, shares: Any = (), step: int = 1) -> "Windowed":
+    def shuffled(self, rng: np.random.Generator, shares: Any = (), step: int = 1) -> Windowed:
         """The chunks in a random order, with the rows of each window of them mixed.
 
         A window takes half the memory. It ends at a multiple of ``step``, and at each of the
@@ -148,7 +148,7 @@ class Spliced(Computed):
     shifts: Index
 
     @classmethod
-    def of(cls, source: Selection, starts: Index, sizes: Index) -> "Spliced":
+    def of(cls, source: Selection, starts: Index, sizes: Index) -> Spliced:
         bounds = offsets_of(sizes)
         return cls(range(bounds[-1]), source, bounds, starts - bounds[:-1])
 
@@ -165,7 +165,7 @@ class Windowed(Computed):
     window: Callable[[int], Any]
 
     @classmethod
-    def of(cls, source: Selection, bounds: Index, key: int) -> "Windowed":
+    def of(cls, source: Selection, bounds: Index, key: int) -> Windowed:
         @lru_cache(3)
         def window(k: int) -> Index:
             rows = as_index(source[bounds[k] : bounds[k + 1]])

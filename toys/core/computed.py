@@ -58,7 +58,7 @@ class Permutation(Computed):
     key: int
 
     @classmethod
-    def drawn(cls, size: int, rng: np.random.Generator) -> "Permutation":
+    def drawn(cls, size: int, rng: np.random.Generator) -> Permutation:
         return cls(range(size), size, int(rng.integers(2**63)))
 
     def rule(self, places: Index) -> Index:

@@ -78,5 +78,5 @@ class Cursor(NamedTuple):
         """What the user's code is seeded with at this place, or None without a seed."""
         return (*self.reading, self.outer, len(self.earlier), *place) if self.is_seeded else None
 
-    def at(self, epoch: int, step: int = 0) -> "Cursor":
+    def at(self, epoch: int, step: int = 0) -> Cursor:
         return Cursor(self.seed, epoch, step, (), self.shard, self.is_listed)

@@ -57,9 +57,9 @@ class Lost:
 class Moved:
     """A hinted column whose new positions only a row can tell."""
 
-    key: "Key | Moved"
+    key: Key | Moved
     through: Any
-    destinations: Callable[["Key | Moved"], Sequence[int]] = field(compare=False, repr=False)
+    destinations: Callable[[Key | Moved], Sequence[int]] = field(compare=False, repr=False)
 
     def positions(self) -> Sequence[int]:
         return self.destinations(self.key)
@@ -74,7 +74,7 @@ def hints_of(dataset: Any) -> Hints:
     """Read the ``hints`` attribute of a dataset that toys did not make."""
     try:
         hints = dataset.hints
-    except (AttributeError, KeyError):  # Some look every attribute up in a dict.
+    except AttributeError, KeyError:  # Some look every attribute up in a dict.
         return {}
     if callable(hints):
         name = type(dataset).__name__

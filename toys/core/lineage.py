@@ -11,7 +11,7 @@ class Lineage(NamedTuple):
 
     label: str
     length: int
-    inputs: tuple["Lineage", ...] = ()
+    inputs: tuple[Lineage, ...] = ()
     height: int = 0
     more: int = 0
     """How many further inputs there are, which are too many to draw."""

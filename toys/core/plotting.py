@@ -8,6 +8,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def subplots(*grid: int, **options: Any) -> tuple["Figure", Any]:
+def subplots(*grid: int, **options: Any) -> tuple["Figure", Any]:  # noqa: UP037
     """A new figure and its axes."""
     return library("matplotlib.pyplot", "plot").subplots(*grid, layout="constrained", **options)  # type: ignore[no-any-return]

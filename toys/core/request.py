@@ -30,13 +30,13 @@ class Request:
     ) -> None:
         self.rows, self.generators, self.is_scan, self.results = rows, generators, is_scan, results
 
-    def part(self, rows: Index, places: Index) -> "Request":
+    def part(self, rows: Index, places: Index) -> Request:
         """The request for ``rows`` of a source, which serve these places of this request."""
         generators = self.generators and [self.generators[k] for k in places.tolist()]
         results = self.results and [self.results[k] for k in places.tolist()]
         return Request(rows, generators, self.is_scan, results)
 
-    def remembering(self) -> "Request":
+    def remembering(self) -> Request:
         results = self.results or [{} for _ in range(len(self.rows))]
         return Request(self.rows, self.generators, self.is_scan, results)
 

@@ -104,7 +104,7 @@ class Schema(NamedTuple):
         return self.container is tuple and self.named
 
     @property
-    def columns(self) -> "Schema":
+    def columns(self) -> Schema:
         """The container and the names alone."""
         return Schema(self.container, self.names)
 
@@ -115,7 +115,7 @@ class Schema(NamedTuple):
         dtype = self.meaning.dtype if self.container is np.ndarray else None
         return self.meanings or (Meaning(dtype),) * self.width
 
-    def meaning_also(self, **fields: Any) -> "Schema":
+    def meaning_also(self, **fields: Any) -> Schema:
         return self._replace(meaning=self.meaning._replace(**fields))
 
     def position(self, key: Key) -> int:
@@ -157,7 +157,7 @@ class Schema(NamedTuple):
         name = self.names[position]
         return f"column {position}" if name is None else f"column {position} ({name!r})"
 
-    def pick(self, positions: Iterable[int]) -> "Schema":
+    def pick(self, positions: Iterable[int]) -> Schema:
         """The schema of the rows that hold only these columns."""
         return record(tuple([self.names[j] for j in positions]), mapping=self.container is dict)
 
@@ -188,11 +188,11 @@ class Schema(NamedTuple):
         """The same rows, such that they can be indexed by name."""
         return map(self.pack_named, rows) if self.hides_names else rows
 
-    def has_names_of(self, other: "Schema") -> bool:
+    def has_names_of(self, other: Schema) -> bool:
         """Whether both have the same named columns, in any order."""
         return self.named and Counter(self.names) == Counter(other.names)
 
-    def order_like(self, reference: "Schema") -> Sequence[int] | None:
+    def order_like(self, reference: Schema) -> Sequence[int] | None:
         """Where this schema has each of the reference's columns, or None if none has to move."""
         if self.names == reference.names or not (self.named and reference.named):
             return None

@@ -29,7 +29,7 @@ class File:
     options: Options | None = None
 
     @classmethod
-    def at(cls, path: Any) -> "File":
+    def at(cls, path: Any) -> File:
         path = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
         status = os.stat(path)
         return cls(path, status.st_size, status.st_mtime_ns)

@@ -1,7 +1,6 @@
 """``BaseEstimator``."""
 
 import copy
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from toys.api import zip as zip_datasets
 from toys.collate.by_column import by_position
 from toys.core.pickling import exported_by
 from toys.core.schema import Key
+from toys.core.signatures import parameters_of
 from toys.estimators.arguments import as_dataset, as_features, indexed_like
 from toys.estimators.data import zipped
 from toys.estimators.features import Features
@@ -311,7 +311,7 @@ def keep(estimator: BaseEstimator, model: Model) -> None:
 
 
 def takes_weights(method: Any) -> bool:
-    return "sample_weight" in inspect.signature(method).parameters
+    return "sample_weight" in parameters_of(method)
 
 
 def score_of(model: Model, data: Any, scoring: Any, target: Any, weights: Any, **more: Any) -> Any:

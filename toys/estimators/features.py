@@ -42,7 +42,7 @@ class Features:
     """The fit's :class:`Roles`, if the caller chose any."""
 
     @classmethod
-    def of(cls, node: Node, roles: Roles, *, supervised: bool) -> "Features":
+    def of(cls, node: Node, roles: Roles, *, supervised: bool) -> Features:
         named = node.describe().names
         own = named[: len(named) - supervised]
         cells = node.column(0).schema if node.schema.known and len(own) == 1 else UNKNOWN

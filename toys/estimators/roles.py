@@ -21,7 +21,7 @@ class Roles(NamedTuple):
     weight: int | None = None
 
     @classmethod
-    def of(cls, node: Node, target: Any, sample_weight: Any, *, supervised: bool) -> "Roles":
+    def of(cls, node: Node, target: Any, sample_weight: Any, *, supervised: bool) -> Roles:
         schema = node.describe()
         weight = position_of(sample_weight, schema) if is_column(sample_weight) else None
         if target is not None and not supervised:

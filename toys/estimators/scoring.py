@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, get_scorer, r2_score
 
 from toys.core.errors import reraise
+from toys.core.signatures import parameters_of
 
 RESPONSES = ("predict", "predict_proba", "decision_function", "transform")
 """The methods that run a model over a dataset."""
@@ -64,7 +65,7 @@ def _r2(targets: Any, predictions: Any, sample_weight: Any = None) -> Any:
 
 def _parameters(scorer: Any) -> Mapping[str, inspect.Parameter]:
     """Those of a function, or of the metric inside one of scikit-learn's scorers."""
-    return inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    return parameters_of(getattr(scorer, "_score_func", scorer))
 
 
 def _weighing(scorer: Any, weights: Any) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def _weighing(scorer: Any, weights: Any) -> dict[str, Any]:
     return {"sample_weight": weights}
 
 
-def _for_all_classes(scorer: Any, answers: "_Answers", targets: Any) -> Any:
+def _for_all_classes(scorer: Any, answers: _Answers, targets: Any) -> Any:
     """A scorer of probabilities that copes with classes which only the model, or the rows, have."""
     methods = getattr(scorer, "_response_method", "predict")
     if methods == "predict" or targets.ndim > 1 or not hasattr(answers, "classes_"):
@@ -104,7 +105,7 @@ def is_metric(scoring: Any) -> bool:
     """Whether this is a function of (targets, predictions), not of (estimator, X, y)."""
     if not callable(scoring):
         return False
-    parameters = list(inspect.signature(scoring).parameters.values())
+    parameters = list(parameters_of(scoring).values())
     is_named_scorer = any(each.name in ("y", "y_true") for each in parameters[2:3])
     required = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
     return len(required) == 2 and not is_named_scorer

@@ -1,6 +1,5 @@
 """``from_sklearn``."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from toys.core.errors import reraise
 from toys.core.pickling import kept_as
 from toys.core.schema import Key, Schema
+from toys.core.signatures import parameters_of
 from toys.estimators.arguments import as_dataset, indexed_like
 from toys.estimators.base import BaseEstimator, is_learnt, keep, prepared, takes_weights
 from toys.estimators.data import targets
@@ -28,7 +28,7 @@ from toys.estimators.weights import Weights, no_weight, repeated
 _USUAL_SCORES = (sklearn.base.ClassifierMixin.score, sklearn.base.RegressorMixin.score)
 
 
-def from_sklearn(estimator: Any, *, batch_size: int | None = None) -> "Wrapped":
+def from_sklearn(estimator: Any, *, batch_size: int | None = None) -> Wrapped:
     """Make a scikit-learn estimator callable on datasets.
 
     It gets the feature columns flattened into one matrix, which is sparse if any of them is. With
@@ -155,7 +155,7 @@ class Wrapped(BaseEstimator):
 def _weight_names(estimator: Any, method: str) -> list[str]:
     """The keywords by which weights reach a method, or each step of a pipeline that takes them."""
     if not steps_of(estimator) or sklearn.get_config()["enable_metadata_routing"]:
-        own = inspect.signature(getattr(estimator, method)).parameters
+        own = parameters_of(getattr(estimator, method))
         passes_on = any(each.kind == each.VAR_KEYWORD for each in own.values())
         return ["sample_weight"] * ("sample_weight" in own or passes_on)
     steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]

@@ -18,7 +18,7 @@ class Cuts:
     """How many batches come before the first offset."""
 
     @classmethod
-    def every(cls, size: int, start: int, end: int, *, drop_last: bool) -> "Cuts":
+    def every(cls, size: int, start: int, end: int, *, drop_last: bool) -> Cuts:
         regular, left = divmod(end - start, size)
         return cls(np.array([end - left, end][: 2 if left and not drop_last else 1]), size, regular)
 
@@ -34,11 +34,11 @@ class Cuts:
         listed = batches - self.regular
         return self.offsets[np.maximum(listed, 0)] + np.minimum(listed, 0) * self.size  # type: ignore[no-any-return]
 
-    def after(self, place: int) -> "Cuts":
+    def after(self, place: int) -> Cuts:
         """The listed batches from this place on."""
         return Cuts(np.append(place, self.offsets[self.offsets > place]))
 
-    def for_ranks(self, world: int, *, drop_last: bool) -> "Cuts":
+    def for_ranks(self, world: int, *, drop_last: bool) -> Cuts:
         """As many batches for each rank. The largest are halved, or the surplus is dropped."""
         wanted = count_steps(len(self), self.rows, world, drop_last=drop_last) * world
         if wanted == len(self):

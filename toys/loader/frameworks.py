@@ -76,7 +76,7 @@ class Resumable:
     def __init__(self, lists: Any) -> None:
         self.lists, self.finished = lists, False
 
-    def __iter__(self) -> "Resumable":
+    def __iter__(self) -> Resumable:
         return self
 
     def __next__(self) -> Any:

@@ -123,7 +123,7 @@ class Pass:
     def __init__(self, run: Run, begin: Begin, length: Callable[[], int]) -> None:
         self.run, self.begin, self.length, self.calls = run, begin, length, 0
 
-    def __iter__(self) -> "Pass":
+    def __iter__(self) -> Pass:
         return self
 
     def __len__(self) -> int:

@@ -76,7 +76,7 @@ class Profile:
             )
         return advice
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Figure":  # noqa: UP037
         """Draw the timeline of preparing, waiting and training. Needs matplotlib."""
         figure, axes = subplots(figsize=(9, 3))
         preparing = self._preparing()

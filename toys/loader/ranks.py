@@ -55,7 +55,7 @@ def count_collectives() -> int | None:
     """How often the ranks have waited for each other, if the process group keeps count."""
     try:
         return int(dist.group.WORLD._get_sequence_number_for_group())  # type: ignore[union-attr]
-    except (AttributeError, RuntimeError):
+    except AttributeError, RuntimeError:
         return None
 
 
@@ -77,7 +77,7 @@ class Agreement:
         self.name, self.start, self.count, self.is_done = name, start, count, False
 
     @classmethod
-    def of(cls, name: str, start: Cursor) -> "Agreement | None":
+    def of(cls, name: str, start: Cursor) -> Agreement | None:
         count = count_collectives()
         return None if count is None or in_group() != start.shard else cls(name, start, count)
 

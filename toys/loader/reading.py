@@ -92,7 +92,7 @@ def as_positions(keys: Any, length: int) -> Index | None:
         return index.view(np.intp)
     try:
         integers = np.asarray(keys)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return within(integers, length) if integers.ndim == 1 and integers.dtype.kind in "iu" else None
 

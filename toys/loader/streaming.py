@@ -51,7 +51,7 @@ class Rows:
         self.latest: list[Any] = [None, None]
         self.rows = _rows(self.flow, cursor, self.latest)
 
-    def __iter__(self) -> "Rows":
+    def __iter__(self) -> Rows:
         return self
 
     def __next__(self) -> Any:

@@ -22,7 +22,7 @@ Defer = Callable[[Callable[[], Any]], None]
 GRACE_SECONDS = 0.5
 """How long a pass that is given up waits for the reads that have begun."""
 
-_UNFINISHED: "WeakSet[_Task]" = WeakSet()
+_UNFINISHED: WeakSet[_Task] = WeakSet()
 
 
 class Threads(NamedTuple):
@@ -118,7 +118,7 @@ class _Pool:
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _serve(read: Callable[[Any], Any], tasks: "SimpleQueue[_Task | None]") -> None:
+def _serve(read: Callable[[Any], Any], tasks: SimpleQueue[_Task | None]) -> None:
     for task in iter(tasks.get, None):
         if task and task.set_running_or_notify_cancel():
             try:

@@ -21,7 +21,7 @@ class Parcel:
     def __init__(self, pickled: bytes) -> None:
         self.batch, self.error = pickle.loads(pickled)
 
-    def pin_memory(self) -> "Parcel":
+    def pin_memory(self) -> Parcel:
         """Called on torch's pinning thread."""
         self.batch = pinned(self.batch)
         return self

@@ -28,7 +28,7 @@ class Weighted(Sampler[int]):
         self.weights, self.generator = weights, generator
 
     @classmethod
-    def of(cls, node: Node, name: str, given: Any, generator: torch.Generator | None) -> "Weighted":
+    def of(cls, node: Node, name: str, given: Any, generator: torch.Generator | None) -> Weighted:
         """The sampler for one of the two arguments of ``batches``."""
         check_listable(node.length, f"a loader with {name}")
         if isinstance(given, Moved) and not given.positions():

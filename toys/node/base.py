@@ -58,7 +58,7 @@ class Node:
     hints: Hints = MappingProxyType({})
     lineage = Lineage("rows", 0)
 
-    def __init__(self, length: int, schema: Schema = UNKNOWN, *children: "Node") -> None:
+    def __init__(self, length: int, schema: Schema = UNKNOWN, *children: Node) -> None:
         self.length, self.schema, self.children = length, schema, children
         self.identity: object = object()
         """Two nodes of one class and length that have the very same one hold the same values."""
@@ -81,18 +81,18 @@ class Node:
         """Read one value. It may share memory with the source."""
         return self.reader()(Request(np.array([i]))).value(0)
 
-    def column(self, position: Any) -> "Node":
+    def column(self, position: Any) -> Node:
         """The node of one column's cells, which reads no other. The columns must be known.
 
         Where rows are arrays, ``position`` may be a slice, which gives narrower rows.
         """
         return self
 
-    def beneath(self, operation: Callable[["Node"], "Node"]) -> "Node":
+    def beneath(self, operation: Callable[[Node], Node]) -> Node:
         """Apply an operation on columns beneath the operations that only choose rows."""
         return operation(self)
 
-    def pieces(self, rows: Selection) -> Iterator[tuple["Node", Selection]]:
+    def pieces(self, rows: Selection) -> Iterator[tuple[Node, Selection]]:
         """The nodes beneath those operations that hold these rows, each with its share."""
         yield self, rows
 
@@ -112,7 +112,7 @@ class Node:
         """All the values, if they make a block without a read or a copy. Do not change it."""
         return None
 
-    def outline(self) -> "Node":
+    def outline(self) -> Node:
         """A node whose cells have the same shapes. It may be cheaper, and have other values."""
         return self
 
@@ -153,7 +153,7 @@ class Node:
         ]
         return len(set(keys)) < len(keys)
 
-    def drawn_again(self, draw: object) -> "Node":
+    def drawn_again(self, draw: object) -> Node:
         """The same plan, whose random code gives other values than this one's."""
         if not self.runs_code:
             return self
@@ -166,7 +166,7 @@ class Node:
         )
         return twin
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """This node and all that it reads from, each once."""
         stack, seen = [self], {id(self)}
         while stack:

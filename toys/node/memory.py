@@ -28,7 +28,7 @@ class InMemory(Node):
         is_indexable = type(block) is Objects or (type(block) is Dense and block.is_indexable)
         self.items: Any = data if is_indexable else None
 
-    def like(self, block: Block) -> "InMemory":
+    def like(self, block: Block) -> InMemory:
         """The node for a slice of this block."""
         return InMemory(block)
 

@@ -19,11 +19,11 @@ class Reader(NamedTuple):
     stack: Callable[[Index], Any] | None = None
     """For an array of numbers, the same block as a tensor. Making no block saves a third of the
     time of a small batch."""
-    columns: "Sequence[Reader]" = ()
+    columns: Sequence[Reader] = ()
     """Where the block is a table, the reader of each column, for the rows that ``move`` gives."""
     move: Callable[[Index], Index] | None = None
 
-    def through(self, move: Callable[[Index], Index]) -> "Reader":
+    def through(self, move: Callable[[Index], Index]) -> Reader:
         """The reader that asks this one for the rows ``move(rows)``."""
         gather, stack, columns, inner = self
         return Reader(
@@ -35,7 +35,7 @@ class Reader(NamedTuple):
             (lambda rows: inner(move(rows))) if inner else move,
         )
 
-    def remembering(self) -> "Reader":
+    def remembering(self) -> Reader:
         """The reader for columns that share some code, which must run once for each row."""
         return Reader(lambda request: self.gather(request.remembering()))
 

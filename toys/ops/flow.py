@@ -44,7 +44,7 @@ class Chunk(NamedTuple):
         """The position of a cursor from which this row comes first."""
         return (row == self.node.length and self.end) or (self.mark, self.offset + row)
 
-    def after(self, count: int) -> "Chunk":
+    def after(self, count: int) -> Chunk:
         """Without so many of its first rows."""
         node = take(self.node, range(count, self.node.length))
         if not node.schema.known:
@@ -64,7 +64,7 @@ class Flow:
     """Whether chunks may differ in their columns. Operations keep those that are alike, alike."""
     _first_schema: Schema | None = None
 
-    def __init__(self, label: str, head: Node, *sources: "Flow") -> None:
+    def __init__(self, label: str, head: Node, *sources: Flow) -> None:
         """``head`` is an empty dataset that went through the same operations, for their hints."""
         self.label, self.hints, self.lineage = label, dict(head.hints), head.lineage
         self.augmented: bool = head.augmented or any(source.augmented for source in sources)

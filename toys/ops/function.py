@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from inspect import Parameter, signature
+from inspect import Parameter
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -21,6 +21,7 @@ from toys.core.randomness import FromTorch
 from toys.core.request import Request
 from toys.core.schema import ARRAYS, Row, Schema, record, schema_of
 from toys.core.selections import Index
+from toys.core.signatures import parameters_of
 from toys.vision.known import flattened, name_of
 
 HOLDING_OUT = ContextVar("holding out", default=False)
@@ -122,7 +123,7 @@ class Function:
 def way_to_pass_generator(fn: Callable[..., Any], values: int = 1) -> Callable[..., Any] | None:
     """A function of (fn, *values, generator) that makes the call, or None if ``fn`` takes none."""
     try:
-        parameters = signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
+        parameters = parameters_of(fn.forward if isinstance(fn, torch.nn.Module) else fn)
     except ValueError:  # It is written in C.
         return None
     if "rng" in parameters and parameters["rng"].kind is Parameter.KEYWORD_ONLY:

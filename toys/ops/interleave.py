@@ -61,10 +61,10 @@ class Interleaved(Several):
                 yield Chunk(node, "after mixing", mark)
                 done += node.length
 
-    def _is_open(self, tap: "_Tap") -> bool:
+    def _is_open(self, tap: _Tap) -> bool:
         return self.weights is not None or tap.lap == 0
 
-    def _round(self, taps: list["_Tap"], owners: NDArray[Any]) -> Node | None:
+    def _round(self, taps: list[_Tap], owners: NDArray[Any]) -> Node | None:
         """The next rows of the streams that own these slots."""
         nodes, rows, filled, end = [], np.full(len(owners), -1), 0, 0
         for k in np.unique(owners).tolist():

@@ -94,7 +94,7 @@ class Shards(Flow):
                 chunks = self._chunks(cursor)
         yield from chunks
 
-    def _chunks(self, cursor: Cursor) -> Generator[Chunk, None, None]:
+    def _chunks(self, cursor: Cursor) -> Generator[Chunk]:
         shares, piece = shares_of(cursor, len(self.shards)), cursor.piece
         first, skipped = cursor.position or (piece or 0, 0)
         for number in range(first, len(shares) if piece is None else piece + 1):

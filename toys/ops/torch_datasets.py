@@ -34,7 +34,7 @@ def see_through(dataset: Any) -> Node | None:
                 return concatenate(lined_up(parts, as_torch=True), "ConcatDataset")
     except ClassConflict:
         raise
-    except (TypeError, ValueError, IndexError, NotImplementedError):  # Keys that are no positions.
+    except TypeError, ValueError, IndexError, NotImplementedError:  # Keys that are no positions.
         pass
     return None
 

@@ -89,7 +89,7 @@ class LengthSampler(EpochSampler):
         cells = int((np.diff(offsets) @ longest).sum())
         return (cells - int(self.lengths.sum())) / cells if cells else 0.0
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Figure":  # noqa: UP037
         """Draw the lengths and the padding of the next epoch's batches. Needs matplotlib."""
         rows, offsets = self._upcoming()
         title = f"{type(self).__name__}: {len(self):,} batches, {self.padding():.1%} padding"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MOST_ROWS, MOST_DIVIDERS = 4000, 120
 
 
-def plot_batches(lengths: Index, offsets: Index, title: str) -> "Figure":
+def plot_batches(lengths: Index, offsets: Index, title: str) -> "Figure":  # noqa: UP037
     """Draw each row as a bar, under the padding that its batch adds; one panel for each column."""
     sizes = np.diff(offsets)
     longest = np.maximum.reduceat(lengths, offsets[:-1])

@@ -31,8 +31,8 @@ MOST_DECODED = 2**28
 PICK_BYTES = 2**13
 """About what HDF5 can copy in the time that it takes to pick one row."""
 
-_DECODED: "WeakSet[Handle]" = WeakSet()
-_IN_USE: "WeakKeyDictionary[Any, str]" = WeakKeyDictionary()
+_DECODED: WeakSet[Handle] = WeakSet()
+_IN_USE: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 """A name for each dataset that may yet change. h5py's objects for one dataset are equal."""
 
 

@@ -13,7 +13,7 @@ from toys.blocks.base import Cells
 from toys.core.origins import memory_of, place_in
 from toys.node import InMemory
 
-_REOPENED: "WeakValueDictionary[Any, NDArray[Any]]" = WeakValueDictionary()
+_REOPENED: WeakValueDictionary[Any, NDArray[Any]] = WeakValueDictionary()
 """Each map holds a file descriptor, so the slices of one map share it again when unpickled."""
 
 

@@ -40,7 +40,7 @@ def _replaced(url: str, options: Options, overwrite: bool) -> Any:
         return None
     try:
         data = remote_manifest(url, options).get("data")
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         fix = "toys.save replaces nothing else. Choose a new path."
         raise FileExistsError(f"{public(url)} is not a toys store. {fix}") from None
     if not overwrite:

@@ -23,7 +23,7 @@ class Chance:
     """The functions and datasets that may hold generators, or None if nothing can draw."""
 
     @classmethod
-    def of(cls, rows: Node | Flow | None, operation: str, seed: Any, *more: Any) -> "Chance":
+    def of(cls, rows: Node | Flow | None, operation: str, seed: Any, *more: Any) -> Chance:
         code: list[Any] | None = []
         if isinstance(rows, Node):
             code = [*more, *(node.code for node in rows.walk() if node.code is not None)] or None

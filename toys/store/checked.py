@@ -74,7 +74,7 @@ class Guarded:
 class Guard:
     """Checks the bytes that the values of one layout lie in."""
 
-    def __init__(self, layout: Layout, arrays: dict[str, Guarded], parts: list["Guard"]) -> None:
+    def __init__(self, layout: Layout, arrays: dict[str, Guarded], parts: list[Guard]) -> None:
         self.layout, self.arrays, self.parts = layout, arrays, parts
 
     def walk(self) -> Iterator[Guarded]:

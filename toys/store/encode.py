@@ -36,7 +36,7 @@ class Piece(NamedTuple):
     head: dict[str, Any]
     length: int
     arrays: Mapping[str, NDArray[Any]] = {}
-    parts: Sequence["Piece"] = ()
+    parts: Sequence[Piece] = ()
 
     @property
     def nbytes(self) -> int:

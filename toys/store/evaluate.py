@@ -99,7 +99,7 @@ class Evaluation:
                 writer.append(piece)
                 advance(piece.length)
 
-    def _pieces(self, flow: Flow) -> Generator[Piece, None, None]:
+    def _pieces(self, flow: Flow) -> Generator[Piece]:
         """A stream's rows in order. Each worker evaluates a shard into a file of its own."""
         shards = range(flow.count_pieces(Cursor()))
         if not self.workers:

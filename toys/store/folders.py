@@ -37,7 +37,7 @@ def read_manifest(store: Path) -> dict[str, Any]:
     try:
         check_manifest((store / MANIFEST).stat().st_size, store)
         return parsed((store / MANIFEST).read_bytes(), store)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         problem = f"it is not a folder with a {MANIFEST}"
     raise ValueError(f"{store} is not a toys store: {problem}.")
 
@@ -45,7 +45,7 @@ def read_manifest(store: Path) -> dict[str, Any]:
 def parsed(content: bytes, store: Any) -> dict[str, Any]:
     try:
         manifest = json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         problem = f"its {MANIFEST} is cut short, or is no JSON"
     else:
         if isinstance(manifest, dict) and manifest.get("format") == FORMAT:

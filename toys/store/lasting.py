@@ -72,7 +72,7 @@ def _checked(
         return next(causes, "the operations have changed")
     try:
         stored = load(store)
-    except (ValueError, FileNotFoundError):
+    except ValueError, FileNotFoundError:
         return "it is damaged"
     try:
         with generators_kept():

@@ -20,7 +20,7 @@ import torch
 from toys.core.portable import portable_error
 
 Job = Callable[[range], Any]
-Results = Generator[Any, None, None]
+Results = Generator[Any]
 
 _worker = threading.local()
 

@@ -148,7 +148,7 @@ def _plain_hints(hints: Hints) -> dict[str, Any]:
         try:
             restored = json.loads(json.dumps(value, allow_nan=False, default=operator.index))
             is_plain = from_json({name: restored})[name] == value
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             is_plain = False
         if is_plain:
             plain[name] = restored

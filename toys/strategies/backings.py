@@ -70,7 +70,7 @@ class Column(NamedTuple):
     dtype: np.dtype[Any]
     cells: Cells
 
-    def at(self, rows: Sequence[int]) -> "Column":
+    def at(self, rows: Sequence[int]) -> Column:
         return self._replace(cells=[self.cells[i].copy() for i in rows])
 
     @property
@@ -85,10 +85,10 @@ class Table(NamedTuple):
     length: int
     names: tuple[str, ...] = ()
 
-    def at(self, rows: Sequence[int]) -> "Table":
+    def at(self, rows: Sequence[int]) -> Table:
         return Table([column.at(rows) for column in self.columns], len(rows), self.names)
 
-    def only(self, positions: Sequence[int]) -> "Table":
+    def only(self, positions: Sequence[int]) -> Table:
         names = tuple(self.names[j] for j in positions) if self.names else ()
         return Table([self.columns[j] for j in positions], self.length, names)
 

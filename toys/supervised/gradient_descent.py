@@ -1,7 +1,6 @@
 """``GradientDescentClassifier`` and ``GradientDescentRegressor``."""
 
 import difflib
-import inspect
 import operator
 import random
 from collections.abc import Callable, Iterator
@@ -33,6 +32,7 @@ from toys.core.hints import (
 from toys.core.pickling import exported_by
 from toys.core.randomness import draw_seed, generators_kept
 from toys.core.schema import record
+from toys.core.signatures import parameters_of
 from toys.estimators.base import BaseEstimator, Classifier, Regressor
 from toys.estimators.data import advising_held_out, columns_of, stacking_lists, unsplit, zipped
 from toys.estimators.features import Features
@@ -172,7 +172,7 @@ class GradientDescent(BaseEstimator):
             return f"It belongs with the data: estimator(ds, {name}=...)."
         if name == "class_weight":
             return "A regressor has no classes. Weigh its rows: estimator(ds, sample_weight=...)."
-        if callable(self.optimizer) and name in inspect.signature(self.optimizer).parameters:
+        if callable(self.optimizer) and name in parameters_of(self.optimizer):
             return f"It is the optimizer's: pass optimizer=partial(optimizer, {name}=...)."
         if close := difflib.get_close_matches(name, [*self._get_param_names(), *ARGUMENTS], 1):
             return f"Did you mean {close[0]!r}?"

@@ -153,7 +153,7 @@ class _Shapes(NamedTuple):
     target: tuple[int, ...]
     epsilons: NDArray[Any]
 
-    def check(self, other: "_Shapes", rows: str) -> None:
+    def check(self, other: _Shapes, rows: str) -> None:
         check_layout(other.features, self.features, f"the features of {rows}")
         check_layout((other.target,), (self.target,), f"the targets of {rows}")
 

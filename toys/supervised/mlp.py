@@ -28,7 +28,7 @@ class Survey(NamedTuple):
     rows: int
     moments: Moments
 
-    def __or__(self, other: "Survey") -> "Survey":
+    def __or__(self, other: Survey) -> Survey:
         check_layout(other.layout, self.layout, f"the features from row {self.rows}")
         return Survey(self.layout, self.rows + other.rows, self.moments | other.moments)
 

@@ -1,13 +1,14 @@
 """Looking into the user's module, also where torch has compiled or wrapped it."""
 
 import copy
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import nn
+
+from toys.core.signatures import parameters_of
 
 
 def own_copy(module: Any) -> nn.Module:
@@ -36,7 +37,7 @@ def needs_stack(module: nn.Module, width: int, columns: list[Any]) -> bool:
 
 def _arguments(module: nn.Module) -> tuple[int, float]:
     """The fewest and the most that ``forward`` takes by position."""
-    every = inspect.signature(module.forward).parameters.values()
+    every = parameters_of(module.forward).values()
     own = [each for each in every if each.kind < each.VAR_POSITIONAL]
     is_open = any(each.kind == each.VAR_POSITIONAL for each in every)
     return sum(each.default is each.empty for each in own), torch.inf if is_open else len(own)

@@ -1,7 +1,6 @@
 """What differs between classification and regression: how outputs meet targets."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -18,6 +17,7 @@ from torch.nn import functional
 from toys.blocks.dense import to_device
 from toys.core.errors import abridged
 from toys.core.pickling import kept_as
+from toys.core.signatures import parameters_of
 from toys.estimators.data import targets
 from toys.estimators.matrices import numeric
 from toys.estimators.model import Model
@@ -107,7 +107,7 @@ class Objective:
         if hasattr(loss, "reduction"):
             loss = copy.copy(loss)
             loss.reduction = "none"
-        elif "reduction" in inspect.signature(loss).parameters:
+        elif "reduction" in parameters_of(loss):
             loss = partial(loss, reduction="none")
         return loss  # type: ignore[no-any-return]
 

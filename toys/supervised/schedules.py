@@ -1,11 +1,12 @@
 """When a learning-rate scheduler takes its steps."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.optim import lr_scheduler
+
+from toys.core.signatures import parameters_of
 
 
 class Schedule:
@@ -17,7 +18,7 @@ class Schedule:
         self.scheduler, self.by_batch = None, False
         if build is None:
             return
-        total = inspect.signature(build).parameters.get("total_steps")
+        total = parameters_of(build).get("total_steps")
         is_open = total is not None and total.default in (total.empty, None)
         try:
             self.scheduler = build(optimizer, **{"total_steps": steps} if is_open and steps else {})

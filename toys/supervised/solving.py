@@ -43,7 +43,7 @@ class Problem:
             if not _is_clearly_regular(scaled):
                 self.basis, self.rows = _restricted(scaled, noise, self.rows[:, features:])
 
-    def solve(self, alpha: float) -> "Solution":
+    def solve(self, alpha: float) -> Solution:
         rows, (rank, width) = self.rows, self.rows.shape
         if alpha and self.gram is not None and self.basis is None:  # Far quicker than reflections.
             square = self._centred[:, :rank].copy("F")
@@ -80,7 +80,7 @@ class Solution(NamedTuple):
         means, split = self.problem.means - origin, self.problem.features
         return means[split:] - means[:split] @ self.weights
 
-    def refined(self, slopes: Matrix) -> "Solution":
+    def refined(self, slopes: Matrix) -> Solution:
         """After one step of Newton's, from its share of what :func:`slopes` gave."""
         problem, basis = self.problem, self.problem.basis
         if not len(self.factor):

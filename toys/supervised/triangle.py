@@ -49,7 +49,7 @@ class Triangle:
         return rows
 
     @staticmethod
-    def merged(parts: Sequence["Triangle"]) -> "Triangle":
+    def merged(parts: Sequence[Triangle]) -> Triangle:
         if len(parts) == 1:
             return parts[0]
         origin = parts[0].origin

@@ -165,5 +165,5 @@ def _same_object(a: Any, b: Any) -> bool | None:
         return a is b or None
     try:
         return bool(a == b) or (type(a) is type(b) and bool(a != a and b != b))
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         return None

@@ -84,7 +84,7 @@ class OneHot(Transform):
                 return Ragged.packed(values, shapes, block.cells)
             if isinstance(block, Dense):
                 return block.like(self.on_cell(block.data))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass  # Cell by cell, the error names its row.
         return None
 

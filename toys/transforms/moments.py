@@ -15,7 +15,7 @@ class Moments(NamedTuple):
     variance: Any
 
     @classmethod
-    def of(cls, rows: NDArray[Any], weights: Any = None, axes: tuple[int, ...] = ()) -> "Moments":
+    def of(cls, rows: NDArray[Any], weights: Any = None, axes: tuple[int, ...] = ()) -> Moments:
         """Over the rows, and over these other axes too, leaving out NaN."""
         values, missing = rows.astype(np.float64), np.isnan(rows)
         values[missing] = 0
@@ -30,7 +30,7 @@ class Moments(NamedTuple):
         mean += average(values - mean)
         return cls(count[0], mean[0], average(np.square(values - mean))[0])
 
-    def __or__(self, other: "Moments") -> "Moments":
+    def __or__(self, other: Moments) -> Moments:
         count, shift = self.count + other.count, other.mean - self.mean
         share = other.count / np.where(count, count, 1)
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance

@@ -120,7 +120,7 @@ class Standardize(Transform):
             if isinstance(block, Ragged) and self._fits_end_to_end(block):
                 values = block.compact().reshape(-1, *self.mean.shape[1:])
                 return Ragged.packed(self.on_cell(values).ravel(), block.shapes, block.cells)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass  # Cell by cell, the error names its row.
         return None
 

@@ -81,7 +81,7 @@ class Vocab(Transform):
         self._number([*reserved, *kept][:max_size], len(reserved))
 
     @staticmethod
-    def labels(values: Any, *, unknown: Any = None) -> "Labels":
+    def labels(values: Any, *, unknown: Any = None) -> Labels:
         """Number whole values from 0, in sorted order.
 
         :param values: a collection, or a dataset of one column.
@@ -157,7 +157,7 @@ class Vocab(Transform):
             if isinstance(block, Dense) and block.data.ndim > 1:
                 return block.like(self.on_cell(block.data))
             return self._on_flat_block(block)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return None  # Cell by cell, the error names its row.
 
     def _on_flat_block(self, block: Block) -> Block | None:
@@ -218,7 +218,7 @@ class Vocab(Transform):
         Path(path).write_text(json.dumps(saved, indent=0), "ascii")
 
     @staticmethod
-    def load(path: str | PathLike[str]) -> "Vocab":
+    def load(path: str | PathLike[str]) -> Vocab:
         """Read a file that :meth:`save` wrote.
 
         :param path: the file.

@@ -73,7 +73,7 @@ class Photo:
             return image.resized((0, 0, *shape), wanted, "bilinear")
 
     @contextmanager
-    def opened(self) -> Iterator["Opened"]:
+    def opened(self) -> Iterator[Opened]:
         image, is_bytes = library(), isinstance(self.content, bytes)
         name = f"an image of {len(self.content):,} bytes" if is_bytes else str(self.content)
         try:
@@ -83,7 +83,7 @@ class Photo:
                 if file.width * file.height > (image.MAX_IMAGE_PIXELS or sys.maxsize):
                     raise image.DecompressionBombError
                 yield Opened(file)
-        except (image.DecompressionBombError, image.DecompressionBombWarning):
+        except image.DecompressionBombError, image.DecompressionBombWarning:
             raise OverflowError(
                 f"a picture may have at most {image.MAX_IMAGE_PIXELS:,} pixels, but {name} "
                 "has more. If you trust the file, raise PIL.Image.MAX_IMAGE_PIXELS."

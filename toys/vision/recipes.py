@@ -35,7 +35,7 @@ class Recipe:
         """Whether these are the same transforms, with the settings that they had."""
         try:
             return transforms == self.transforms and [*map(vars, self._known)] == self._settings
-        except (ValueError, RuntimeError):  # One array has taken the place of another.
+        except ValueError, RuntimeError:  # One array has taken the place of another.
             return False
 
     def plan(self, form: Form | None) -> Plan | None:
@@ -55,7 +55,7 @@ class Recipe:
             self._plans[form] = plan
         return plan
 
-    def divided(self) -> tuple["Recipe", "Recipe"]:
+    def divided(self) -> tuple[Recipe, Recipe]:
         """The known transforms that begin the list and draw nothing, and the others."""
         if self._lead is None:
             is_fixed = [name in STEPS and "Random" not in str(name) for name in self.names]
