@@ -193,7 +193,7 @@ def shuffle(draw, a, seed):
     )
 
 
-@operation(14, times=st.sampled_from([2, 3, 1, 0]))
+@operation(20, times=st.sampled_from([2, 3, 1, 0]))
 def repeat(draw, a, times):
     if len(a.rows) * times > MOST_ROWS:
         return a
@@ -348,7 +348,7 @@ _ROW_FUNCTIONS = {
 }
 
 
-@operation(14, name=st.sampled_from(list(_ROW_FUNCTIONS)))
+@operation(24, name=st.sampled_from(list(_ROW_FUNCTIONS)))
 def map_rows(draw, a, name):
     function = _ROW_FUNCTIONS[name]
 

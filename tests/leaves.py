@@ -152,7 +152,7 @@ _ROW_TYPES = {
     weight=38,
     kinds=st.tuples(*[st.sampled_from(["list", "tensor"])] * 3),
     row_type=st.sampled_from(list(_ROW_TYPES)),
-    container=st.sampled_from([Foreign, Foreign, list]),
+    container=st.sampled_from([Foreign, Foreign, Foreign, list]),
 )
 def _rows(draw, table, kinds, row_type, container):
     rows = [_ROW_TYPES[row_type](table.names, row) for row in _held(draw, table, kinds)[1]]

@@ -330,7 +330,7 @@ def test_errors_name_a_fix_that_works(example, holder, data):
 def test_the_expressions_often_hold_what_is_hardest():
     drawn = []
 
-    @settings(max_examples=300, derandomize=True)
+    @settings(max_examples=900, derandomize=True)
     @given(examples())
     def draw(example):
         drawn.append(example)

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from toys.blocks.export import gaps_as_nan
 from toys.core.errors import abridged, note_row
 from toys.core.hints import Hints, hints_of
-from toys.core.limits import check_listable
 from toys.core.portable import portable
 from toys.core.selections import as_selection, out_of_range
 from toys.node import Node
@@ -145,8 +144,7 @@ class Column(NDArrayOperatorsMixin, View):
         __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__  # type: ignore[assignment]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        check_listable(len(self), "an array of a column")
-        return np.asarray(gaps_as_nan(all_cells(self._node, "column")), dtype)
+        return np.asarray(gaps_as_nan(all_cells(self._node, "an array of a column")), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         options.pop("out", None)  # A view cannot be changed, so += makes a new array.

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from toys.core.errors import reraise
+from toys.core.limits import check_listable
 from toys.core.pickling import kept_as
 from toys.core.schema import Key, Schema
 from toys.core.signatures import parameters_of
@@ -94,6 +95,8 @@ class Wrapped(BaseEstimator):
     def _run(self, method: str, ds: Data, weights: Weights) -> tuple[torch.nn.Module, Any]:
         """The model, and what the estimator's own ``method`` returned."""
         estimator, method = sklearn.base.clone(self.estimator), self._method(method)
+        if self.batch_size is None:
+            check_listable(head(ds).length, "from_sklearn without a batch_size")
         options = {}
         if self.batch_size is not None and sklearn.base.is_classifier(estimator):
             options["classes"] = np.unique(targets(ds))

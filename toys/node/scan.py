@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from toys.blocks import Block
 from toys.blocks.export import concatenated, to_numpy
 from toys.core.errors import note_row
+from toys.core.limits import check_listable
 from toys.core.progress import progress
 from toys.core.request import Request
 from toys.core.selections import Selection, as_index
@@ -54,6 +55,7 @@ def scan(node: Node, task: str, rows: Selection | None = None) -> Iterator[Block
 
 def all_cells(node: Node, task: str) -> NDArray[Any]:
     """A whole column in one new array."""
+    check_listable(node.length, task)
     if node.runs_code and node.length:
         return concatenated([to_numpy(block) for block in scan(node, task)])
     return to_numpy(read(node))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from toys.blocks import Dense
 from toys.blocks.export import concatenated, to_numpy
+from toys.core.limits import check_listable
 from toys.core.selections import numbered
 from toys.node import Node, read, scan
 from toys.node.scan import all_cells
@@ -61,6 +62,7 @@ def per_row(source: Node, given: Any, role: str, *, ordered: bool = False) -> Co
 
     Objects are numbered as they come, unless they should be ``ordered`` and can be.
     """
+    check_listable(source.length, f"numbering the {role}")
     column = values_for(source, given, role)
     if isinstance(whole := column.in_memory(), Dense) and whole.data.dtype != object:
         return _codes(to_numpy(whole))

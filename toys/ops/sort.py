@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from toys.blocks.export import gaps_in, objects
-from toys.core.limits import check_listable
 from toys.core.schema import Key
 from toys.core.selections import Index, narrowed, numbered
 from toys.node import Node
@@ -29,7 +28,6 @@ def sort(
     [('c', 0), ('b', 1), ('a', 1)]
     """
     source = adapt(ds)
-    check_listable(source.length, "sort")
     keys: Any = column if isinstance(column, tuple | list) else [column]
     ways = [descending] * len(keys) if np.ndim(descending) == 0 else np.ravel(descending).tolist()
     if len(ways) != len(keys):
