@@ -261,3 +261,12 @@ def test_a_collate_fn_can_index_a_frames_rows_by_name():
         [0, 1],
         [0],
     ]
+
+
+def test_a_shard_that_holds_its_rows_is_not_printed():
+    class Cell:
+        def __repr__(self):
+            raise AssertionError
+
+    for shard in [Cell()] * 21, [(Cell(), 0)], {"x": [Cell()]}:
+        assert list(toys.stream([shard], lambda _: [1])) == [1]

@@ -201,7 +201,10 @@ def as_flow(dataset: Any) -> Flow:
 
 
 def _brief(shard: Any) -> str:
-    """A shard in a message. Printing one that is itself a table would take milliseconds."""
-    values = shard.values() if isinstance(shard, dict) else [shard]
-    is_data = any(getattr(value, "shape", ()) for value in values)
+    """A shard in a message. Printing one that is itself data may take longer than reading it."""
+    is_collection = isinstance(shard, dict | list | tuple)
+    values = shard.values() if isinstance(shard, dict) else shard if is_collection else [shard]
+    is_data = len(values) > 20 or any(
+        getattr(value, "shape", ()) or isinstance(value, dict | list | tuple) for value in values
+    )
     return type(shard).__name__ if is_data else str(shard)[:200]
