@@ -40,6 +40,14 @@ def test_a_column_by_name():
         ds["fair"]
 
 
+def test_adding_in_place_changes_an_array_and_never_a_view():
+    ds, total = toys.concat(FRAME), np.zeros(3)
+    alias, column = total, ds["n"]
+    total += column
+    column += 1
+    assert alias.tolist() == list(ds["n"]) == [3, 2, 1] and column.tolist() == [4, 3, 2]
+
+
 def test_integers_with_gaps_are_numbers_to_numpy():
     ds = toys.concat(pl.DataFrame({"m": [1, None, 3], "big": [2**60 + 1, None, 0]}))
     assert list(ds[ds["m"] > 1]["m"]) == [3] and np.nanmean(ds["m"]) == 2

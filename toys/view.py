@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch.utils.data
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from toys.blocks.export import gaps_as_nan
+from toys.blocks.operators import Operators
 from toys.core.errors import abridged, note_row
 from toys.core.hints import Hints, hints_of
 from toys.core.portable import portable
@@ -129,7 +129,7 @@ class View(Verbs, torch.utils.data.Dataset[Any], plan=Node):
         return "\n".join([first if names in first else f"{first} of {names}", *others])
 
 
-class Column(NDArrayOperatorsMixin, View):
+class Column(Operators, View):
     """The cells of one column. To NumPy, and in arithmetic and comparisons, it is an array of them.
 
     >>> ds = toys.columns(x=[1, 2, 3], y=["a", "b", "a"])
@@ -145,11 +145,6 @@ class Column(NDArrayOperatorsMixin, View):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(gaps_as_nan(all_cells(self._node, "an array of a column")), dtype)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        options.pop("out", None)  # A view cannot be changed, so += makes a new array.
-        arrays = [np.asarray(each) if isinstance(each, Column) else each for each in inputs]
-        return getattr(ufunc, method)(*arrays, **options)
 
 
 def _row_part(index: Any) -> Any:

@@ -42,6 +42,11 @@ def test_ordered_categories_keep_their_order(tmp_path):
         assert toys.to_frame(ds, "polars").equals(polars)
 
 
+def test_categories_of_several_orders_lose_no_value():
+    parts = [pd.DataFrame({"x": pd.Categorical(c, c, ordered=True)}) for c in (["b", "a"], ["c"])]
+    assert toys.concat(*parts).sort("x").to_frame()["x"].tolist() == ["a", "b", "c"]
+
+
 def test_no_rows_and_cells_without_an_order():
     assert len(toys.columns(x=[1])[:0].sort("x")) == 0
     for cells in np.zeros((2, 3)), [1, "a"], [[1], [2, 3]]:

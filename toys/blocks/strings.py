@@ -3,20 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
+from toys.blocks.operators import Operators
 
-class Strings(NDArrayOperatorsMixin, list[Any]):
+
+class Strings(Operators, list[Any]):
     """A list, which tokenizers insist on, that compares and indexes as an array of objects does."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.fromiter(self, object, len(self)).astype(dtype or object, copy=False)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        options.pop("out", None)  # So += makes a new array.
-        arrays = [np.asarray(each) if isinstance(each, Strings) else each for each in inputs]
-        return _listed(getattr(ufunc, method)(*arrays, **options))
+    def __array_ufunc__(self, *given: Any, **options: Any) -> Any:
+        return _listed(super().__array_ufunc__(*given, **options))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -277,8 +277,8 @@ def _at_the_ends(schema: Schema) -> Meaning:
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
     dtypes, features, classes, categorical, orders = zip(*meanings, strict=True)
     dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
-    longest = partial(max, key=len)
-    return Meaning(dtype, longest(features), longest(classes), any(categorical), longest(orders))
+    order = orders[0] if len(set(orders)) == 1 else ()
+    return Meaning(dtype, max(features, key=len), max(classes, key=len), any(categorical), order)
 
 
 def schema_of(row: Any) -> Schema:
