@@ -48,6 +48,47 @@ def test_adding_in_place_changes_an_array_and_never_a_view():
     assert alias.tolist() == list(ds["n"]) == [3, 2, 1] and column.tolist() == [4, 3, 2]
 
 
+@pytest.mark.parametrize("unit", ["ns", "us", "s"])
+def test_times_compare_as_in_pandas(unit):
+    days = pd.Series(pd.to_datetime(["2026-01-01", None, "2026-03-01"]).as_unit(unit))
+    column, day = toys.concat(days.to_frame("day"))["day"], pd.Timestamp("2026-03-01")
+    for compare in operator.eq, operator.ne, operator.lt, operator.ge:
+        for other in day, day.to_pydatetime(), "2026-03-01":
+            assert compare(column, other).tolist() == compare(days, other).tolist()
+    assert (column + pd.Timedelta(days=59) == day).tolist() == [True, False, False]
+
+
+def test_ordered_categories_compare_as_in_pandas():
+    sizes = pd.Series(pd.Categorical(["lo", None, "hi", "mid"], ["lo", "mid", "hi"], ordered=True))
+    column = toys.concat(sizes.to_frame("size"))["size"]
+    for compare in operator.eq, operator.lt, operator.ge:
+        assert compare(column, "mid").tolist() == compare(sizes, "mid").tolist()
+    with pytest.raises(ValueError, match="no category 'top'"):
+        operator.lt(column, "top")
+
+
+def test_large_integers_with_gaps_go_back_to_a_frame():
+    frame = pd.DataFrame({"id": pd.array([2**53 + 1, 2**53, None], "Int64")})
+    pd.testing.assert_frame_equal(toys.to_frame(frame), frame)
+
+
+def test_a_series_is_not_assigned_to_rows_in_another_order():
+    tens = FRAME["n"] * 10
+    for ds, values in (toys.sort(FRAME, "n"), tens), (FRAME, tens[::-1]):
+        with pytest.raises(ValueError, match="to_numpy"):
+            toys.assign(ds, tens=values)
+        assert list(toys.assign(ds, tens=values.to_numpy())["tens"]) == values.tolist()
+    assert list(toys.assign(FRAME[::-1], tens=tens[::-1])["tens"]) == [10, 20, 30]
+
+
+def test_windows_do_not_continue_an_assigned_column_unasked():
+    ds = toys.assign(FRAME[["n"]], promo=0)
+    with pytest.raises(ValueError, match=r"toys\.select"):
+        ds.windows(2, ahead=1)
+    assert ds.select("promo", "n").windows(2, ahead=1)[0]["future"] == [1]
+    assert ds.select("n", "promo").windows(2, ahead=1)[0]["future"] == [0]
+
+
 def test_integers_with_gaps_are_numbers_to_numpy():
     ds = toys.concat(pl.DataFrame({"m": [1, None, 3], "big": [2**60 + 1, None, 0]}))
     assert list(ds[ds["m"] > 1]["m"]) == [3] and np.nanmean(ds["m"]) == 2

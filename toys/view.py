@@ -21,6 +21,7 @@ from toys.node.scan import all_cells, each_row
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
 from toys.ops.select import column, select
+from toys.ops.sort import places_in
 from toys.ops.subset import taken
 from toys.sources import adapt
 from toys.sources.libraries import keeps_reads
@@ -145,6 +146,12 @@ class Column(Operators, View):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(gaps_as_nan(all_cells(self._node, "an array of a column")), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        order = self._node.schema.meaning.order
+        if order and ufunc in (np.less, np.less_equal, np.greater, np.greater_equal):
+            inputs = tuple([places_in(order, np.asarray(each, object)) for each in inputs])
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
 
 def _row_part(index: Any) -> Any:

@@ -1,5 +1,6 @@
 """``assign``, ``rename`` and ``drop``."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -11,6 +12,7 @@ from toys.blocks.infer import list_as_array
 from toys.core.align import take_apart
 from toys.core.errors import abridged
 from toys.core.hints import Hints, Moved, after_column_change, positions_of, without_row_collator
+from toys.core.origins import within
 from toys.core.schema import ATOMS, Key, Schema, as_key, record, schema_of
 from toys.node import Columns, Convert, Node, derived
 from toys.ops.flow import also_on_streams, flow_of
@@ -37,7 +39,22 @@ def assign(ds: Any, /, **columns: Any) -> Node:
         raise TypeError("a stream's rows have no numbers. Give each column as a function of a row.")
     for name in (n for n, v in columns.items() if type(v).__name__ in ("Expr", "Expression")):
         raise TypeError(f"{name}= is a frame's expression. Compute with ds['column'] in its place.")
+    for name in (n for n, v in columns.items() if _may_be_misaligned(v, ds)):
+        raise ValueError(
+            f"{name}= is a Series, whose index may not match these rows: toys goes by position. "
+            "If its values are in the order of the rows, pass its to_numpy()."
+        )
     return _assign(ds, columns)
+
+
+def _may_be_misaligned(values: Any, ds: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(values, pandas.Series)):
+        return False
+    if isinstance(ds, pandas.DataFrame):
+        return not values.index.equals(ds.index)
+    were_chosen = any(each["type"] == "subset" for each in within(adapt(ds).origin()))
+    return were_chosen or not values.index.is_monotonic_increasing
 
 
 @also_on_streams()

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from toys.blocks.export import gaps_in, objects
+from toys.blocks.export import gaps_in
+from toys.core.errors import abridged
 from toys.core.schema import Key
 from toys.core.selections import Index, narrowed, numbered
 from toys.node import Node
@@ -36,11 +38,19 @@ def sort(
     return taken(source, np.lexsort(ranks[::-1]), "sort")
 
 
+def places_in(order: Sequence[str], labels: NDArray[Any]) -> NDArray[Any]:
+    """The place of each label among ordered categories, or NaN for a missing one."""
+    places = {label: k for k, label in enumerate(order)}
+    for label in set(labels[~gaps_in(labels.ravel()).reshape(labels.shape)]) - places.keys():
+        raise ValueError(f"there is no category {label!r}. Choose from {abridged(order)}.")
+    return np.reshape([places.get(label, np.nan) for label in labels.flat], labels.shape)
+
+
 def _ranks(source: Node, key: Key, descending: bool) -> Index:
     cells = chosen_cells(source, key)
     values = all_cells(cells, "sort")
-    if places := {label: k for k, label in enumerate(cells.schema.meaning.order)}:
-        values = objects([places.get(value, value) for value in values])
+    if order := cells.schema.meaning.order:
+        values = places_in(order, values)
     try:
         if values.ndim > 1:
             raise TypeError("its cells are arrays")

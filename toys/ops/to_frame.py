@@ -45,7 +45,8 @@ def _cells(array: Any) -> Any:
 
 def _pandas(pandas: Any, cells: Any, meaning: Meaning) -> Any:
     if not meaning.categorical:
-        return cells
+        has_gaps = type(cells) is list and set(map(type, cells)) == {int, type(None)}
+        return pandas.array(cells) if has_gaps else cells  # Floats would round them.
     return pandas.Categorical(cells, meaning.order or None, ordered=bool(meaning.order))
 
 

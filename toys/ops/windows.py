@@ -23,6 +23,7 @@ from toys.core.selections import Index, as_index, narrowed, runs
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read
 from toys.node.base import cached_if_found
 from toys.ops.codes import Codes, per_row
+from toys.ops.rearrange import may_be_assigned
 from toys.ops.subset import Subset, take
 from toys.sources import adapt
 from toys.sources.memmap import whole_map
@@ -50,6 +51,11 @@ def windows(ds: Any, size: int, *, step: int = 1, ahead: int = 0, groups: Any = 
             "so their windows would not be consecutive. Make the windows first, and shuffle or mix "
             "those. Split in order, with shuffle=False or TimeSeriesSplit, and make the windows of "
             "each part. To choose the rows yourself, use toys.subset."
+        )
+    if ahead and may_be_assigned(source, -1) and not source.lineage.label.startswith("select"):
+        raise ValueError(
+            "ahead= continues the last column, which may be a feature that assign added. Right "
+            "before windows, put the one to continue last with toys.select."
         )
     if groups is None:
         node = _windows(source, None, size, span, step)
