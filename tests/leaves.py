@@ -265,7 +265,7 @@ def _hdf5(draw, table, compression):
 )
 def _sparse(draw, table, kind):
     [array] = _arrays(table)
-    return toys.concat(kind(array)), list(array), kind.__name__
+    return toys.concat(kind(array)), list(kind(array).toarray()), kind.__name__  # SciPy drops -0.0.
 
 
 @source(

@@ -1,6 +1,7 @@
 """Reading batches ahead on threads."""
 
 import atexit
+import math
 import os
 import sys
 import threading
@@ -90,8 +91,11 @@ class _Pool:
 
     def wait(self, tasks: list[_Task]) -> None:
         self.is_stuck = True
-        if not all(map(Future.done, tasks)) and wait(tasks, self.timeout or None).not_done:
-            raise RuntimeError(f"the loader timed out after {self.timeout} seconds.")
+        deadline = time.monotonic() + (self.timeout or math.inf)
+        while not all(map(Future.done, tasks)):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise RuntimeError(f"the loader timed out after {self.timeout} seconds.")
+            wait(tasks, min(left, 0.2))  # A Ctrl-C that reaches another thread wakes nobody.
         self.is_stuck = False
 
     def refuse_draws(self, suspects: list[_Task]) -> None:

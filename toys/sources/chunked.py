@@ -196,9 +196,9 @@ class Holding:
             self.loaded[k][column] = node
 
     def _make_room(self, needed: list[int]) -> None:
-        """Keep the newest chunks of all tables, up to one window's worth."""
+        """Keep the newest chunks of all tables: a slower thread may still be in the last window."""
         self.arrivals |= {k: next(_ARRIVALS) for k in needed}
-        holdings, room = list(_HOLDINGS.values()), self.chunks.memory // 2
+        holdings, room = list(_HOLDINGS.values()), self.chunks.memory
         held = [(when, each, k) for each in holdings for k, when in each.arrivals.items()]
         for place, (_, each, k) in enumerate(sorted(held, reverse=True)):
             room -= each.chunks.sizes[k]
