@@ -36,7 +36,11 @@ def test_ordered_categories_keep_their_order(tmp_path):
     pandas = pd.DataFrame({"x": pd.Categorical(cells, order, ordered=True)})
     polars = pl.DataFrame({"x": cells}, {"x": pl.Enum(order)})
     toys.save(pandas, tmp_path / "store")
-    for ds in pandas, polars, toys.concat(pandas[:2], pandas[2:]), toys.load(tmp_path / "store"):
+    pandas.to_parquet(tmp_path / "a.parquet", row_group_size=1)
+    polars.write_parquet(tmp_path / "b.parquet")
+    files = [toys.parquet(tmp_path / f"{name}.parquet") for name in "ab"]
+    halves = toys.concat(pandas[:2], pandas[2:])
+    for ds in pandas, polars, halves, toys.load(tmp_path / "store"), *files:
         assert list(toys.sort(ds, "x")["x"]) == [*order, None]
         pd.testing.assert_frame_equal(toys.to_frame(ds), pandas)
         assert toys.to_frame(ds, "polars").equals(polars)

@@ -47,7 +47,8 @@ def _pandas(pandas: Any, cells: Any, meaning: Meaning) -> Any:
     if not meaning.categorical:
         has_gaps = type(cells) is list and set(map(type, cells)) == {int, type(None)}
         return pandas.array(cells) if has_gaps else cells  # Floats would round them.
-    return pandas.Categorical(cells, meaning.order or None, ordered=bool(meaning.order))
+    is_ordered = bool(meaning.order) and set(cells) <= {None, *meaning.order}
+    return pandas.Categorical(cells, meaning.order if is_ordered else None, ordered=is_ordered)
 
 
 def _polars(polars: Any, cells: Any, meaning: Meaning) -> Any:

@@ -98,6 +98,14 @@ class Part:
         if not file.is_remote:
             file.check()
 
+    def order_of(self, name: str) -> tuple[str, ...]:
+        """A column's categories, if they are ordered. Only its row groups hold them."""
+        if not getattr(self.types[name], "ordered", False):
+            return ()
+        with self.opened() as opened:
+            table = opened.reader.read_row_group(0, self.leaves[name], use_threads=False)
+        return arrow_node(table.column(0)).schema.meaning.order
+
     def pieces(self, group: int, name: str) -> list[Any]:
         """The footer's entries for a column in a row group."""
         return [self.footer.row_group(group).column(j) for j in self.leaves.get(name, ())]
@@ -162,7 +170,10 @@ class RowGroups(Chunks):
         pa, kind = _arrow(), self.types[name]
         if kind.num_fields or hasattr(kind, "storage_type"):
             return UNKNOWN
-        return arrow_node(pa.nulls(int(name in self.gaps), kind)).schema
+        schema = arrow_node(pa.nulls(int(name in self.gaps), kind)).schema
+        orders = {part.order_of(name) for part in self.parts if part.footer.num_rows}
+        order = orders.pop() if len(orders) == 1 else ()
+        return schema.meaning_also(categorical=True, order=order) if order else schema
 
     @cached_property
     def _origin(self) -> Origin:
