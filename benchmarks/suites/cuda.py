@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision.transforms import v2
 
 import toys
@@ -44,13 +44,13 @@ def labelled(*shape, device="cpu"):
 
 def resident():
     X, y = labelled(50_000, 32, device="cuda")
-    ds = toys.columns(X, y)
+    ds, stock = toys.columns(X, y), TensorDataset(X, y)
     for size in 64, 4096:
         yield Case(
-            f"50,000 x 32 float32 on the GPU, batch {size:,}",
+            f"50,000 x 32 float32 on the GPU: batch {size:,}",
             partial(toys.batches, ds, size, shuffle=True),
             {
-                "DataLoader": partial(DataLoader, TensorDataset(X, y), size, shuffle=True),
+                "DataLoader": partial(DataLoader, stock, size, shuffle=True),
                 INDEXING: partial(indexed, size, X, y),
             },
         )
@@ -59,16 +59,22 @@ def resident():
     yield Case(
         "a subset of those rows, batch 256",
         lambda: toys.batches(ds[kept], 256, shuffle=True),
-        {INDEXING: lambda: ([X[i], y[i]] for (i,) in indexed(256, there))},
+        {
+            "DataLoader": lambda: DataLoader(Subset(stock, kept.tolist()), 256, shuffle=True),
+            INDEXING: lambda: ([X[i], y[i]] for (i,) in indexed(256, there)),
+        },
     )
     more, labels = labelled(50_000, 32, device="cuda")
     yield Case(
         "two such tables end to end, batch 256",
         lambda: toys.batches(toys.concat(ds, toys.columns(more, labels)), 256, shuffle=True),
         {
+            "DataLoader": lambda: DataLoader(
+                stock + TensorDataset(more, labels), 256, shuffle=True
+            ),
             f"cat, then {INDEXING}": lambda: indexed(
                 256, torch.cat([X, more]), torch.cat([y, labels])
-            )
+            ),
         },
     )
 
@@ -78,7 +84,10 @@ def resident():
     yield Case(
         "MixUp as transform= on the GPU, batch 256",
         lambda: toys.batches(ds, 256, shuffle=True, transform=mixed),
-        {INDEXING: lambda: map(mixed, indexed(256, X, y))},
+        {
+            "DataLoader": lambda: map(mixed, DataLoader(stock, 256, shuffle=True)),
+            INDEXING: lambda: map(mixed, indexed(256, X, y)),
+        },
     )
     cells = [torch.randn(n, 16, device="cuda") for n in torch.randint(5, 200, (5000,)).tolist()]
     pad = partial(pad_sequence, batch_first=True)
@@ -205,7 +214,11 @@ def fits():
     }
     name = "gradient descent on 20,000 x 256, 2 epochs, batch 256"
     yield Case(name, lambda: fit(X, y), peers, check=same_loss, drain=False)
-    peers = {f"a loop over {INDEXING}": lambda: loop(lambda: indexed(256, *there))}
+    resident = DataLoader(TensorDataset(*there), 256, shuffle=True)
+    peers = {
+        "a loop over DataLoader": lambda: loop(lambda: resident),
+        f"a loop over {INDEXING}": lambda: loop(lambda: indexed(256, *there)),
+    }
     yield Case("the same from the GPU", lambda: fit(*there), peers, check=same_loss, drain=False)
 
 
