@@ -23,7 +23,7 @@ import toys
 from tests.leaves import new_file, sources
 from tests.model import cells, is_numeric, names, packed, stacked, stacks
 from tests.support import plain
-from toys.core.origins import is_shuffled, within
+from toys.core.origins import is_shuffled, levels_of
 from toys.sources import adapt
 from toys.strategies import indices
 
@@ -377,7 +377,7 @@ def map_batched(draw, a, position, by_name):
 def windows(draw, a, size, step, ahead):
     # Windows of a random split, a shuffle or a mix are refused.
     origin = adapt(a.dataset).origin()
-    if not table(a) or any(each.get("sample") for each in within(origin)) or is_shuffled(origin):
+    if not table(a) or any(each.get("sample") for each in levels_of(origin)) or is_shuffled(origin):
         return a
 
     span = size + (ahead := 0 if "future" in names(a.specimen) else ahead)

@@ -10,7 +10,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.hints import Hints
-from toys.loader.streaming import Rows, in_worker
+from toys.loader.streaming import RowPass, in_worker
 from toys.ops.flow import Flow
 from toys.ops.select import column, select
 from toys.ops.slicing import sliced
@@ -45,7 +45,7 @@ class Stream(Verbs, IterableDataset[Any], plan=Flow):
     def __iter__(self) -> Iterator[Any]:
         cursor = in_worker(Cursor(epoch=self.epoch), knows_epoch=self._knows_epoch)
         self._go_past(self.epoch)
-        return Rows(self._flow, cursor, self._go_past)
+        return RowPass(self._flow, cursor, self._go_past)
 
     def _go_past(self, epoch: int) -> None:
         # Nobody can call set_epoch on a persistent worker's copy.

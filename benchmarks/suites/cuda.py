@@ -65,13 +65,12 @@ def resident():
         },
     )
     more, labels = labelled(50_000, 32, device="cuda")
+    both = stock + TensorDataset(more, labels)
     yield Case(
         "two such tables end to end, batch 256",
         lambda: toys.batches(toys.concat(ds, toys.columns(more, labels)), 256, shuffle=True),
         {
-            "DataLoader": lambda: DataLoader(
-                stock + TensorDataset(more, labels), 256, shuffle=True
-            ),
+            "DataLoader": lambda: DataLoader(both, 256, shuffle=True),
             f"cat, then {INDEXING}": lambda: indexed(
                 256, torch.cat([X, more]), torch.cat([y, labels])
             ),

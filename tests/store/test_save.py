@@ -570,31 +570,14 @@ def test_a_failing_write_leaves_the_old_store_or_none(path, limit, existing):
 
 
 @on_linux
-def test_too_many_columns_for_the_file_limit_are_explained(path):
+def test_a_store_may_have_more_columns_than_the_process_may_open_files(path):
     import resource
 
     def load():
         limit = max(map(int, os.listdir("/proc/self/fd"))) + 20
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-        toys.save([tuple(range(limit))], path)
-        with pytest.raises(OSError) as caught:
-            toys.load(path)
-        assert "ulimit -n" in told(caught.value)
-
-    child = in_child(load)
-    child.join()
-    assert child.exitcode == 0
-
-
-@on_linux
-def test_a_low_soft_limit_on_files_does_not_matter(path):
-    import resource
-
-    def load():
-        soft, hard = 64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        toys.save([tuple(range(200))], path)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-        assert toys.load(path)[0] == tuple(range(200))
+        toys.save([tuple(range(2 * limit))], path)
+        assert pickle.loads(pickle.dumps(toys.load(path)))[0] == tuple(range(2 * limit))
 
     child = in_child(load)
     child.join()

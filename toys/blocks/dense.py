@@ -91,7 +91,7 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return source.to(device, non_blocking=True)
 
 
-def beside(tensor: torch.Tensor, array: NDArray[Any]) -> torch.Tensor:
+def on_device_of(tensor: torch.Tensor, array: NDArray[Any]) -> torch.Tensor:
     """A copy of an array, on a tensor's device."""
     return to_device(torch.from_numpy(array.copy()), tensor.device)
 
@@ -171,7 +171,7 @@ class Dense(Block):
         data = self.data
         if (alias := numpy_alias(data)) is not None:
             return Dense(taker(alias)(index, 0), self.cells)
-        return Dense(data.index_select(0, beside(data, index)).contiguous(), "torch")
+        return Dense(data.index_select(0, on_device_of(data, index)).contiguous(), "torch")
 
     def column(self, position: int | slice) -> Dense:
         """``data[:, position]``, without a copy."""
@@ -191,7 +191,7 @@ class Dense(Block):
         return Dense(torch.cat(arrays), "torch")
 
 
-class OfKind(Dense):
+class Subclassed(Dense):
     """Items that read as a subclass of tensor, which torch's collation would drop."""
 
     def __init__(self, data: Any, kind: type[torch.Tensor]) -> None:
@@ -215,10 +215,6 @@ class OfKind(Dense):
     def join(cls, blocks: Sequence[Self]) -> Block | None:
         whole = super().join(blocks) if len({block.kind for block in blocks}) == 1 else None
         return cls(whole.data, blocks[0].kind) if isinstance(whole, Dense) else None
-
-
-class Subclassed(OfKind):
-    """Those that are held in an array, and so can be stored as they are."""
 
 
 @cache

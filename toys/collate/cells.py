@@ -65,7 +65,7 @@ class Apart(NamedTuple):
     shapes: Index
 
 
-def numeric(block: Block) -> Ragged | Apart:
+def numeric_cells(block: Block) -> Ragged | Apart:
     """A block's cells as arrays of one dtype and rank. They may share memory with the source."""
     first = block.value(0) if isinstance(block, Objects) else None
     is_small = isinstance(first, ARRAYS) and first.ndim == 1 and len(first) <= MOST_JOINED
@@ -78,7 +78,7 @@ def numeric(block: Block) -> Ragged | Apart:
             return Ragged.packed(data.ravel(), np.full((len(data), data.ndim - 1), data.shape[1:]))
     cells = list(block)
     if not (set(map(type, cells)) in ({np.ndarray}, {torch.Tensor}) and _are_alike(cells)):
-        cells = _made_alike([as_array(cell, k) for k, cell in enumerate(cells)])
+        cells = _made_alike([cell_as_array(cell, k) for k, cell in enumerate(cells)])
     aliases = list(map(numpy_alias, cells))
     shapes = np.array([tuple(cell.shape) for cell in cells], np.intp)
     return Apart(cells if any(alias is None for alias in aliases) else aliases, shapes)
@@ -92,7 +92,7 @@ def _holds_numbers(cell: Any) -> bool:
     return isinstance(cell, torch.Tensor) or cell.dtype.char in TENSOR_CODES
 
 
-def as_array(cell: Any, place: int) -> Any:
+def cell_as_array(cell: Any, place: int) -> Any:
     array: Any = unmasked(cell)
     if isinstance(cell, list | tuple | range):
         items: list[Any] = list(cell)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from toys.blocks import Ragged
-from toys.blocks.dense import beside, to_tensor
+from toys.blocks.dense import on_device_of, to_tensor
 from toys.collate.cells import Apart, as_dtype, is_integer
 from toys.core.errors import BatchError
 from toys.core.selections import Index
@@ -55,7 +55,7 @@ def padded(
         _copy_runs(cells, kept[:, 0].tolist(), batch, left)
     elif isinstance(cells, Apart) and _are_whole_on_a_device(cells, kept, shape):
         # Two kernels in all, where the loop below would launch one for each cell.
-        places = beside(batch, np.flatnonzero(mask_of(kept, shape, [0], left).numpy()))
+        places = on_device_of(batch, np.flatnonzero(mask_of(kept, shape, [0], left).numpy()))
         batch.flatten(0, 1)[places] = torch.cat(list(cells.cells))
     else:
         arrays = _views(cells) if isinstance(cells, Ragged) else cells.cells

@@ -10,9 +10,9 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from toys.blocks import Block
-from toys.blocks.dense import beside, to_device
+from toys.blocks.dense import on_device_of, to_device
 from toys.collate.base import Collator
-from toys.collate.cells import as_dtype, cast, numeric, one_column
+from toys.collate.cells import as_dtype, cast, numeric_cells, one_column
 from toys.collate.filling import check_value, ends_of, mask_of, padded
 from toys.core.checks import at_least, one_of
 from toys.core.errors import BatchError
@@ -89,7 +89,7 @@ class Pad(Collator):
         return tuple("NaN" if value != value else value for value in astuple(self))
 
     def collate(self, block: Block) -> Any:
-        cells = numeric(one_column(block, self))
+        cells = numeric_cells(one_column(block, self))
         axes = _axes(self.axis, cells.shapes.shape[1])
         kept, shape = self._measure(cells.shapes, axes)
         left, cells = self.side == "left", ends_of(cells, kept) if self.keep == "end" else cells
@@ -150,7 +150,7 @@ class Pack(Collator):
         steps = np.arange(batch.shape[1])[:, None]
         places = (order.numpy() * len(steps) + steps)[steps < lengths.numpy()]
         sizes = len(order) - np.bincount(lengths.numpy())[:-1].cumsum()
-        data = batch.flatten(0, 1).index_select(0, beside(batch, places))
+        data = batch.flatten(0, 1).index_select(0, on_device_of(batch, places))
         return PackedSequence(data, torch.from_numpy(sizes), to_device(order, batch.device))
 
 

@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from toys.blocks import Block, Dense, Objects, Ragged, Table, table_of
 from toys.blocks.infer import NUMBERS, numbers
 from toys.collate.base import CollateFn, Collator, check_filled, on_block
-from toys.collate.cells import as_array, as_dtype, cast, one_column
+from toys.collate.cells import as_dtype, cast, cell_as_array, one_column
 from toys.collate.default import stack, stack_table
 from toys.core.hints import normalised
 from toys.core.pickling import exported_by
@@ -46,7 +46,7 @@ def _as_arrays(cells: list[Any]) -> Block:
     array = numbers(cells) if isinstance(cells[0], int | float | list | tuple) else None
     if array is not None:
         return Dense(array)
-    return Objects([as_array(cell, k) for k, cell in enumerate(cells)])
+    return Objects([cell_as_array(cell, k) for k, cell in enumerate(cells)])
 
 
 @exported_by("toys.collate")

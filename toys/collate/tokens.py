@@ -113,19 +113,20 @@ class Tokens(Collator):
         """Set the padding of each row, or else its ``data``."""
         for row, length in zip(batch, lengths, strict=True):
             edge = length if self.side == "right" else len(row) - length
-            row[slice(edge) if data == (self.side == "right") else slice(edge, None)] = value
+            if data or length < len(row):
+                row[slice(edge) if data == (self.side == "right") else slice(edge, None)] = value
 
     def _of_packed(self, batch: dict[str, Any], lengths: dict[str, list[int]]) -> dict[str, Any]:
         if self.side == "left":
             raise ValueError("packed rows are padded on the right. Drop side='left'.")
-        if "labels" not in batch:
-            batch["labels"] = torch.from_numpy(batch["input_ids"].numpy().copy())
-            self._fill(batch["labels"].numpy(), lengths["input_ids"], IGNORED)
         positions = batch["position_ids"].numpy()
-        for row, length in zip(positions, lengths["position_ids"], strict=True):
-            if length < len(row):  # The padding is one more sequence.
-                row[length:] = np.arange(len(row) - length)
-        batch["labels"].numpy()[positions == 0] = IGNORED
+        labels = batch["labels"].numpy() if "labels" in batch else batch["input_ids"].numpy().copy()
+        for k, length in enumerate(lengths["input_ids"]):
+            if length < positions.shape[1]:  # The padding is one more sequence.
+                positions[k, length:] = np.arange(positions.shape[1] - length)
+                labels[k, length:] = IGNORED
+        labels[positions == 0] = IGNORED
+        batch["labels"] = torch.from_numpy(labels)
         return batch | {"use_cache": Off()}
 
 

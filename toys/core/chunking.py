@@ -12,7 +12,16 @@ import numpy as np
 from toys.core.computed import Computed, Cycle
 from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import generator_for
-from toys.core.selections import Index, Selection, as_index, lookup, narrowed, offsets_of, runs
+from toys.core.selections import (
+    Index,
+    Selection,
+    as_index,
+    inverse,
+    lookup,
+    narrowed,
+    offsets_of,
+    runs,
+)
 
 ROW_BYTES = 32
 """The least that a row counts as, since a window's row numbers are listed."""
@@ -135,7 +144,7 @@ class Chunking(NamedTuple):
                 "bytes to mix their rows well. Raise it, or write smaller chunks or row groups.",
                 stacklevel=2,
             )
-        line, key = self.by_chunk(order.argsort()), int(rng.integers(2**63))
+        line, key = self.by_chunk(inverse(order)), int(rng.integers(2**63))
         return Windowed.of(line, np.union1d(ends, shares), key)
 
 

@@ -110,11 +110,11 @@ def _key(origin: Origin) -> Any:
     return origin["type"], own, origin.get("step"), *map(_key, origin.get("parts", ()))
 
 
-def within(origin: Origin) -> Iterator[Origin]:
+def levels_of(origin: Origin) -> Iterator[Origin]:
     """An origin and all that it is made of."""
     yield origin
     for part in origin.get("parts", ()):
-        yield from within(part)
+        yield from levels_of(part)
 
 
 def rebuilt(origin: Origin, change: Callable[[Origin], Origin]) -> Origin:
@@ -136,7 +136,7 @@ def _levels(origin: Origin) -> int:
 
 def is_shuffled(origin: Origin) -> bool:
     """Whether some operation drew the rows in a random order."""
-    return any(each.get("scrambled") or _is_drawn(each) for each in within(origin))
+    return any(each.get("scrambled") or _is_drawn(each) for each in levels_of(origin))
 
 
 def _is_drawn(level: Origin) -> bool:
@@ -149,7 +149,7 @@ def _is_drawn(level: Origin) -> bool:
 
 def are_distinct(origin: Origin) -> bool:
     """Whether the operations alone show that no two rows are copies or overlap."""
-    levels = list(within(origin))
+    levels = list(levels_of(origin))
     # Even windows that are apart may overlap another column, such as their targets.
     is_zipped = any(each["type"] == "zip" for each in levels)
     windows = [each for each in levels if each["type"] == "windows"]

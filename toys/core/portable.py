@@ -3,6 +3,7 @@
 import pickle
 import traceback
 from contextlib import suppress
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -24,6 +25,15 @@ class ByValue:
 def portable(value: Any) -> Any:
     """A value for pickling, with every plain function in it sent by value."""
     return map_leaves(lambda leaf: ByValue(leaf) if type(leaf) is FunctionType else leaf, value)
+
+
+def uncached(value: Any) -> dict[str, Any]:
+    """An object's attributes, less its cached properties, which another process works out anew."""
+    return {
+        name: each
+        for name, each in vars(value).items()
+        if not isinstance(getattr(type(value), name, None), cached_property)
+    }
 
 
 def portable_error(error: Exception) -> Any:

@@ -2,8 +2,9 @@
 
 import math
 from array import array as packed_array
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -145,18 +146,6 @@ def at(selection: Selection, then: Selection) -> Selection:
     return lookup(selection, as_index(then)) if both is None else both
 
 
-def numbered(values: NDArray[Any]) -> Index:
-    """Number the distinct values from 0, in sorted order."""
-    if values.dtype.kind in "bi" and len(values):
-        least = int(values.min())
-        if int(values.max()) - least <= 2 * len(values):  # Marking beats sorting.
-            steps: Index = np.subtract(values, least, dtype=np.intp)
-            is_there = np.zeros(steps.max() + 1, bool)
-            is_there[steps] = True
-            return steps if is_there.all() else (np.cumsum(is_there) - 1).take(steps)
-    return np.unique(values, return_inverse=True)[1]
-
-
 def offsets_of(sizes: Any) -> Index:
     """Where each piece starts when pieces stand end to end, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.intp)
@@ -169,6 +158,20 @@ def runs(starts: Index, sizes: Index, step: int = 1) -> Index:
     offsets = offsets_of(sizes)
     places: Index = (starts - step * offsets[:-1]).repeat(sizes)
     places += np.arange(0, step * len(places), step)
+    return places
+
+
+def grouped(keys: Index) -> Iterator[tuple[int, Index]]:
+    """Each distinct key from the least up, with its places in order."""
+    places = narrowed(keys).argsort(kind="stable")
+    cuts = np.flatnonzero(np.diff(keys := keys.take(places), prepend=-1, append=-1)).tolist()
+    return ((keys.item(a), places[a:b]) for a, b in pairwise(cuts))
+
+
+def inverse(order: Index) -> Index:
+    """The permutation that undoes another."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
     return places
 
 

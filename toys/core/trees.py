@@ -101,6 +101,10 @@ def _copy(leaf: Any) -> Any:
     return leaf.clone() if isinstance(leaf, torch.Tensor) else leaf
 
 
+def same(value: Any) -> Any:
+    return value
+
+
 def tupled(value: Any) -> Any:
     """A value that came back from JSON, with tuples for its lists."""
     return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value

@@ -12,7 +12,7 @@ from typing import Any
 from toys.disks.cache import entry, kept
 from toys.disks.maps import has_room, mapped
 from toys.disks.pools import in_parallel
-from toys.disks.remote import Options, call, is_url, public
+from toys.disks.remote import Options, call, is_url, without_secrets
 
 _NUMBERS = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _VERSIONS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "Last-Modified")
@@ -39,7 +39,7 @@ class File:
         return self.options is not None
 
     def __repr__(self) -> str:
-        return public(self.address) if self.is_remote else self.address
+        return without_secrets(self.address) if self.is_remote else self.address
 
     @property
     def facts(self) -> tuple[Any, ...]:
@@ -165,7 +165,9 @@ def found_for_each(
             kind = f" that ends in {' or '.join(filter(None, endings))}" * bool(
                 endings and "*" not in path
             )
-            raise FileNotFoundError(f"there is no file{kind} at {public(path)}. Check the path.")
+            raise FileNotFoundError(
+                f"there is no file{kind} at {without_secrets(path)}. Check the path."
+            )
         return sorted(files, key=repr)
 
     every = [path for each in spelled for path in each]
@@ -213,7 +215,7 @@ def _raise(error: OSError) -> None:
 def _remote(url: str, options: Options, endings: Sequence[str]) -> list[File]:
     def listed(system: Any, path: str) -> list[File]:
         system.invalidate_cache()
-        if "*" in public(url):
+        if "*" in without_secrets(url):
             infos = system.glob(path, detail=True)
         elif (info := system.info(path))["type"] != "directory":
             return [File(url, *_described(info), options)]

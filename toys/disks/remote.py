@@ -26,7 +26,7 @@ def is_url(path: Any) -> bool:
     return isinstance(path, str) and "://" in path
 
 
-def public(url: str) -> str:
+def without_secrets(url: str) -> str:
     """A URL without its user, password and signature."""
     return _USER.sub("", _QUERY.sub("", url).removesuffix("?"))
 
@@ -49,7 +49,7 @@ def call(url: str, options: Options, action: Callable[[Any, str], Any]) -> Any:
     if kind is ImportError:
         fix = 'For S3, install the extra, as with: pip install ".[remote]"'
     # Outside the handler, the library's own error is not chained to this one.
-    raise kind(f"cannot use {public(url)} ({problem}). {fix}")
+    raise kind(f"cannot use {without_secrets(url)} ({problem}). {fix}")
 
 
 def _secrets(url: str, options: Any) -> set[str]:

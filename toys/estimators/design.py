@@ -14,12 +14,12 @@ from toys.core.schema import Schema
 from toys.estimators.matrices import (
     Layout,
     as_array,
+    as_matrix,
     check_layout,
     layout_of,
-    side_by_side,
     size_of,
 )
-from toys.estimators.reading import Chunk
+from toys.estimators.reading import ArrayChunk
 from toys.node import Node
 
 
@@ -46,7 +46,7 @@ class Design:
         self.names: tuple[Any, ...] = ()
         """Headers, if ``X`` is a frame."""
 
-    def __call__(self, chunk: Chunk) -> Any:
+    def __call__(self, chunk: ArrayChunk) -> Any:
         columns = [c if scipy.sparse.issparse(c) else as_array(c) for c in chunk.features]
         if self.inner:
             columns = [each for column in columns for each in _taken_apart(column)]
@@ -56,7 +56,7 @@ class Design:
             self.worded = frozenset(j for j, each in enumerate(columns) if _has_strings(each))
         check_layout(layout, self.layout, f"the features from row {chunk.rows[0]}")
         if any(map(scipy.sparse.issparse, columns)):
-            parts = [c if scipy.sparse.issparse(c) else side_by_side([c]) for c in columns]
+            parts = [c if scipy.sparse.issparse(c) else as_matrix([c]) for c in columns]
             return parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, "csr")
         if len(columns) == 1 and self.takes_vector and columns[0].dtype.kind not in "biuf":
             return columns[0]  # Texts for a vectoriser, say.
@@ -68,7 +68,7 @@ class Design:
             return self._frame(columns)
         dtypes = {column.dtype for column in columns}
         is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
-        return side_by_side(columns, np.result_type(*dtypes) if is_numeric else object)
+        return as_matrix(columns, np.result_type(*dtypes) if is_numeric else object)
 
     def _frame(self, columns: list[Any]) -> Any:
         import pandas
@@ -81,7 +81,7 @@ class Design:
         kinds |= {name: "category" for j, name in enumerate(self.names) if j in self.categorical}
         return frame.astype(kinds) if kinds else frame
 
-    def _headers(self, chunk: Chunk, columns: list[Any]) -> tuple[Any, ...]:
+    def _headers(self, chunk: ArrayChunk, columns: list[Any]) -> tuple[Any, ...]:
         """The names of columns that make a frame. scikit-learn imports pandas if it is there."""
         own = chunk.schema.names[: len(chunk.features)]
         names = tuple(each for j, name in enumerate(own) for each in self.inner.get(j, [name]))

@@ -241,7 +241,7 @@ class Features:
         width, first = self.schema.width, columns[0]
         if len(columns) > 1:
             self.check_count(len(columns))
-            return [stack(columns)] if stacked or width == 1 else columns
+            return [stack_features(columns)] if stacked or width == 1 else columns
         if width > 1:
             if getattr(first, "shape", ())[1:2] != (width,):
                 found = tuple(getattr(first, "shape", ())[1:])
@@ -259,7 +259,7 @@ class Features:
         ]
 
 
-def stack(columns: Sequence[Any]) -> torch.Tensor:
+def stack_features(columns: Sequence[Any]) -> torch.Tensor:
     shapes = [tuple(c.shape[1:]) if isinstance(c, torch.Tensor) else type(c) for c in columns]
     if len(set(shapes)) > 1 or not isinstance(shapes[0], tuple):
         raise ValueError(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from toys.blocks import Objects
 from toys.blocks.export import tensor_to_numpy, to_numpy
 from toys.core.errors import abridged
-from toys.estimators.reading import Chunk
+from toys.estimators.reading import ArrayChunk
 
 Layout = tuple[tuple[int, ...], ...]
 
@@ -64,7 +64,7 @@ def as_numbers(column: Any) -> NDArray[Any] | None:
     return None
 
 
-def numeric(chunk: Chunk, column: Any) -> NDArray[Any]:
+def numeric(chunk: ArrayChunk, column: Any) -> NDArray[Any]:
     """One of a chunk's columns as real numbers."""
     if (array := as_numbers(column)) is None:
         refuse_bad_cell(chunk)
@@ -72,7 +72,7 @@ def numeric(chunk: Chunk, column: Any) -> NDArray[Any]:
     return array
 
 
-def side_by_side(arrays: Sequence[NDArray[Any]], dtype: Any = np.float64) -> NDArray[Any]:
+def as_matrix(arrays: Sequence[NDArray[Any]], dtype: Any = np.float64) -> NDArray[Any]:
     """One row of all their cells for each row. A lone array is not copied."""
     flat = [array.reshape(len(array), prod(array.shape[1:])) for array in arrays]
     if len(flat) == 1:
@@ -82,7 +82,7 @@ def side_by_side(arrays: Sequence[NDArray[Any]], dtype: Any = np.float64) -> NDA
     return np.concatenate(flat, axis=1, out=matrix)
 
 
-def refuse_bad_cell(chunk: Chunk, *, finite_only: bool = False) -> None:
+def refuse_bad_cell(chunk: ArrayChunk, *, finite_only: bool = False) -> None:
     """Raise for the first cell that is not finite numbers, if there is one.
 
     With ``finite_only``, cells that are not floats are taken to be the model's business.
@@ -100,7 +100,7 @@ def refuse_bad_cell(chunk: Chunk, *, finite_only: bool = False) -> None:
             _check_cell(array[i], array[0], f"row {chunk.rows[i]}, {label}", chunk.rows[0])
 
 
-def _labelled(chunk: Chunk) -> Iterator[tuple[str, Any]]:
+def _labelled(chunk: ArrayChunk) -> Iterator[tuple[str, Any]]:
     schema, features = chunk.schema, chunk.features
     width = schema.width - (chunk.target is not None)
     if len(features) == 1 < width and getattr(features[0], "shape", ())[1:2] == (width,):

@@ -25,15 +25,15 @@ from toys.estimators.features import Features, as_tensors
 from toys.estimators.matrices import (
     Layout,
     as_array,
+    as_matrix,
     as_numbers,
     check_layout,
     layout_of,
     numeric,
     refuse_bad_cell,
-    side_by_side,
 )
 from toys.estimators.ranks import pooled
-from toys.estimators.reading import REORDERING, Chunk, chunks
+from toys.estimators.reading import REORDERING, ArrayChunk, chunks
 from toys.estimators.roles import Roles, in_order
 from toys.estimators.scoring import scored
 from toys.estimators.streaming import Data, OpenStream, at_positions, head
@@ -265,7 +265,7 @@ class Model(torch.nn.Module):
         with_target: bool,
         shard: bool = False,
         weights: Weights = None,
-    ) -> Iterator[Chunk]:
+    ) -> Iterator[ArrayChunk]:
         """Read a dataset whose columns are lined up, collated as it was for the fit."""
         if refused := sorted(REORDERING & loader.keys()):
             raise TypeError(f"{refused[0]}= does not apply: every row is read once, in order.")
@@ -295,13 +295,13 @@ class Model(torch.nn.Module):
             for module in training:
                 module.training = True
 
-    def inputs(self, chunk: Chunk) -> list[Any]:
+    def inputs(self, chunk: ArrayChunk) -> list[Any]:
         """The arguments of ``forward`` for a chunk."""
         if self.takes != "matrix":
             return self.arranger()(chunk.features)
         arrays = [numeric(chunk, column) for column in chunk.features]
         check_layout(layout_of(arrays), self.layout, f"the features from row {chunk.rows[0]}")
-        matrix = side_by_side(arrays)
+        matrix = as_matrix(arrays)
         is_usable = matrix.flags.writeable and min(matrix.strides) >= 0 and matrix.dtype == float
         tensor = torch.from_numpy(matrix if is_usable else matrix.astype(float))
         return [tensor.to(device := self.placement()[1], widest_float(device))]
@@ -309,7 +309,7 @@ class Model(torch.nn.Module):
     def outputs(self, inputs: list[Any]) -> NDArray[Any]:
         return as_array(super().__call__(*inputs))
 
-    def respond(self, method: str, chunk: Chunk) -> Any:
+    def respond(self, method: str, chunk: ArrayChunk) -> Any:
         """What ``predict``, or another such method, gives for one chunk."""
         inputs = self.inputs(chunk)
         try:

@@ -20,7 +20,7 @@ def stand_in(view: View, *keys: Key) -> View:
     return View(cells.replace(root=node.origin(), hints=node.hints, lineage=node.lineage))
 
 
-def rows_of(part: View, view: View) -> Index:
+def row_numbers(part: View, view: View) -> Index:
     """The row numbers in a view of a part of its :func:`stand_in`."""
     return all_cells(_chosen(part, InMemory(Dense(np.arange(len(view))))), "rows")
 

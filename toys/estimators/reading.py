@@ -39,7 +39,7 @@ WHOLE = {"batch_size": sys.maxsize}
 """The arguments that give one chunk."""
 
 
-class Chunk(NamedTuple):
+class ArrayChunk(NamedTuple):
     """Consecutive rows. Features that came from one array stay stacked in ``features[0]``."""
 
     rows: range
@@ -58,7 +58,7 @@ def chunks(
     sparse: bool = False,
     shard: bool = False,
     weights: Weights = None,
-) -> Iterator[Chunk]:
+) -> Iterator[ArrayChunk]:
     """Read a dataset, or with ``shard`` this rank's share of it.
 
     ``arguments`` are a loader's. Columns come as it would collate them or, if ``raw`` and nothing
@@ -86,7 +86,7 @@ def chunks(
             start += len(chunk.rows)
 
 
-def _weighed(read: Iterator[Chunk], weights: Weights) -> Iterator[Chunk]:
+def _weighed(read: Iterator[ArrayChunk], weights: Weights) -> Iterator[ArrayChunk]:
     if weights is None:
         return read
     return (chunk._replace(weights=weights[as_slice(chunk.rows)]) for chunk in read)
@@ -100,7 +100,7 @@ def _chunks(
     supervised: bool,
     raw: bool,
     sparse: bool,
-) -> Iterator[Chunk]:
+) -> Iterator[ArrayChunk]:
     schema, node = source.describe(), unsplit(source, loader, supervised=supervised)
     collate_fn = loader.pop("collate_fn", None)
     if raw and not collate_fn:
@@ -120,7 +120,7 @@ def _chunks(
                 batch if isinstance(collate_fn, _Arrays) else columns_of(batch, node.describe())
             )
             target = columns.pop() if supervised else None
-            yield Chunk(piece, columns, target, schema)
+            yield ArrayChunk(piece, columns, target, schema)
             advance(len(piece))
 
 

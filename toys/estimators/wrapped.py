@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from toys.core.errors import reraise
 from toys.core.limits import check_listable
 from toys.core.pickling import kept_as
-from toys.core.schema import Key, Schema
+from toys.core.schema import Schema
 from toys.core.signatures import parameters_of
 from toys.estimators.arguments import as_dataset, indexed_like
 from toys.estimators.base import BaseEstimator, is_learnt, keep, prepared, takes_weights
@@ -22,7 +22,7 @@ from toys.estimators.data import targets
 from toys.estimators.design import Design, steps_of
 from toys.estimators.matrices import as_array
 from toys.estimators.model import Model, offered
-from toys.estimators.reading import WHOLE, Chunk, chunks
+from toys.estimators.reading import WHOLE, ArrayChunk, chunks
 from toys.estimators.streaming import Data, head
 from toys.estimators.weights import Weights, no_weight, repeated
 
@@ -205,14 +205,14 @@ class WrappedModel(Model):
         """Predictions, with labels that are no numbers as positions in ``classes_``."""
         first = columns[0]
         rows = range(first.shape[0] if scipy.sparse.issparse(first) else len(first))
-        chunk = Chunk(rows, list(columns), None, Schema(tuple, ()))
+        chunk = ArrayChunk(rows, list(columns), None, Schema(tuple, ()))
         result = self.respond("predict" if self.offers("predict") else "transform", chunk)
         result = result.toarray() if scipy.sparse.issparse(result) else np.asarray(result)
         if result.dtype.kind not in "biuf":
             result = np.searchsorted(self.classes_, result)
         return torch.tensor(result)
 
-    def respond(self, method: str, chunk: Chunk) -> Any:
+    def respond(self, method: str, chunk: ArrayChunk) -> Any:
         if not self.offers(method):
             other = "fit_predict" if self.offers("fit_predict") else "fit_transform"
             raise AttributeError(
@@ -233,22 +233,14 @@ class WrappedModel(Model):
     def transform(self, *datasets: Any, **loader: Any) -> Any:
         return indexed_like(datasets[0], self._over("transform", datasets, loader))
 
-    def score(
-        self,
-        *datasets: Any,
-        scoring: Any = None,
-        target: Key | None = None,
-        sample_weight: Any = None,
-        shard: bool = False,
-        **loader: Any,
-    ) -> Any:
+    def score(self, *datasets: Any, scoring: Any = None, **options: Any) -> Any:
         """Without ``scoring``, the estimator's own; an unusual one gets all the rows at once."""
         last = [self.estimator_, *steps_of(self.estimator_)][-1]
         if scoring is not None or getattr(type(last), "score", None) in _USUAL_SCORES:
-            given: Any = {"scoring": scoring, "target": target, "sample_weight": sample_weight}
-            return super().score(*datasets, shard=shard, **given, **loader)
-        data, weights = self._scorable(datasets, target, sample_weight)
-        (chunk,) = self.chunks(data, loader | WHOLE, with_target=self.supervised, weights=weights)
+            return super().score(*datasets, scoring=scoring, **options)
+        target, given, _ = (options.pop(k, None) for k in ("target", "sample_weight", "shard"))
+        data, weights = self._scorable(datasets, target, given)
+        (chunk,) = self.chunks(data, options | WHOLE, with_target=self.supervised, weights=weights)
         y = [] if chunk.target is None else [as_array(chunk.target)]
         options = {} if weights is None else {"sample_weight": chunk.weights}
         return float(self.estimator_.score(self.design(chunk), *y, **options))

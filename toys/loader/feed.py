@@ -12,6 +12,7 @@ from torch.utils.data import Subset, TensorDataset
 
 from toys.collate.base import CollateFn, Collator, Unread
 from toys.collate.by_column import is_users
+from toys.core.portable import uncached
 from toys.loader.reading import Batches
 from toys.node import Node
 from toys.node.scan import each_row
@@ -115,7 +116,7 @@ class Feed(torch.utils.data.Dataset[Any]):
         return self._batches_for(self._collate_fn)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_batches"}
+        return uncached(self)
 
     def __copy__(self) -> Any:
         return copy.copy(self.source)  # A copy of the stand-in would write to the same source.

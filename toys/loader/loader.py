@@ -12,8 +12,10 @@ from torch.utils.data import DataLoader, IterableDataset
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.randomness import draw_seed, generator_for
+from toys.core.trees import same
 from toys.loader import frameworks
 from toys.loader.batcher import Batcher, SeededBatcher
+from toys.loader.bulk import Bulk, suits_bulk
 from toys.loader.devices import ToDevice, can_pin, delivered, is_current_gpu, pinned, uses_cuda
 from toys.loader.feed import Feed, gatherable, gathering
 from toys.loader.order import Order
@@ -22,7 +24,7 @@ from toys.loader.reading import Batches, Skip, may_draw
 from toys.loader.skipping import Skipping
 from toys.loader.stock_order import stock_order
 from toys.loader.threads import Threads
-from toys.loader.workers import Workers, same, settings
+from toys.loader.workers import Workers, settings
 from toys.sources import recognise
 
 
@@ -135,13 +137,16 @@ class Loader(DataLoader[Any]):
             dist.is_available() and dist.is_initialized()
         )
         skip = Skip(self.skip_errors, is_sharded) if self.skip_errors else None
-        read, start = self._work(Batches(source, node, self._collator, skip))
+        read, start = self._work(batches := Batches(source, node, self._collator, skip))
         if jobs is not None:
             start = partial(_given, jobs)
         threads = Threads(self.threads, self.timeout, bool(self._order and self._order.seeds_code))
         if self.num_workers:
             workers = self._kept(Workers(self, read, threads, source))
             return self._finished(workers.run(start, generator))
+        if node and read is batches.compiled and not self.threads:
+            if suits_bulk(node, self._collator):
+                read, start = same, partial(Bulk(node, read).batches, start)
         if self.pin_memory and can_pin():
             read = partial(_pinning, read)
         if self.threads:

@@ -18,7 +18,7 @@ from toys.loader.cuts import Cuts
 from toys.loader.passes import Bookmark
 from toys.loader.reading import as_positions
 from toys.loader.reseeding import run_seeded
-from toys.loader.stretches import shares_of, undelivered, window_rows
+from toys.loader.stretches import stretch_bounds, undelivered, window_rows
 from toys.loader.weights import Weighted
 from toys.samplers import ClassSampler
 from toys.samplers.epochs import EpochSampler
@@ -116,7 +116,9 @@ class Order:
     def _by_windows(self, chunking: Chunking, rng: np.random.Generator, world: int) -> Selection:
         size = self.batch_size or 1
         even = Cuts.every(size, 0, len(self), drop_last=self.drop_last)
-        shares = shares_of(even.for_ranks(world, drop_last=self.drop_last or size == 1), world)[:-1]
+        shares = stretch_bounds(
+            even.for_ranks(world, drop_last=self.drop_last or size == 1), world
+        )[:-1]
         if self.sampler is None:
             return chunking.shuffled(rng, shares, size)
         drawn = np.sort(self.sampler.draw(rng))

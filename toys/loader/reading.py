@@ -20,7 +20,7 @@ from toys.core.schema import Schema
 from toys.core.selections import Index, as_natural_numbers, within
 from toys.loader.skipping import Salvaged
 from toys.node import Node, Reader
-from toys.sources.foreign import all_rows, each_row
+from toys.sources.foreign import all_rows, rows_at
 
 
 def batch_reader(node: Node, collate_fn: CollateFn) -> Callable[..., Any]:
@@ -170,7 +170,7 @@ class Batches:
     def of_key(self, key: Any) -> Any:
         """What a loader with ``batch_size=None`` yields."""
         try:
-            row = next(each_row(self.dataset, [key], self.label))
+            row = next(rows_at(self.dataset, [key], self.label))
         except Exception as error:
             if self.skip:
                 return Salvaged([], {key: error})
@@ -198,7 +198,7 @@ class Batches:
         if getattr(self.dataset, "__getitems__", None):
             return self._collated(all_rows(self.dataset, keys, self.label), keys)
         keys = list(keys)
-        return self._collated(list(each_row(self.dataset, keys, self.label)), keys)
+        return self._collated(list(rows_at(self.dataset, keys, self.label)), keys)
 
     def _salvaged(self, keys: Any, places: Any, skip: Skip) -> Salvaged:
         """The batch without the rows that fail by themselves. If none does, it is tried again."""

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.randomness import draw_seed, generator_for
+from toys.core.trees import same
 from toys.loader.devices import pinned
 from toys.loader.loader import Loader, SeededLoader
 from toys.loader.passes import Pass, Run
@@ -16,7 +17,7 @@ from toys.loader.ranks import current
 from toys.loader.states import cursor_in, state_of
 from toys.loader.streaming import StreamBatches
 from toys.loader.transport import Parcel
-from toys.loader.workers import Start, same, settings
+from toys.loader.workers import Start, settings
 
 
 class StreamLoader(Loader):

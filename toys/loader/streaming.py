@@ -38,7 +38,7 @@ def in_worker(cursor: Cursor, *, knows_epoch: bool) -> Cursor:
     return cursor._replace(worker=Shard(worker.id, worker.num_workers), salt=salt)
 
 
-class Rows:
+class RowPass:
     """One pass over a stream's rows, with the state that StatefulDataLoader looks for."""
 
     def __init__(self, flow: Flow, cursor: Cursor, resume: Callable[[int], None]) -> None:
@@ -51,7 +51,7 @@ class Rows:
         self.latest: list[Any] = [None, None]
         self.rows = _rows(self.flow, cursor, self.latest)
 
-    def __iter__(self) -> Rows:
+    def __iter__(self) -> RowPass:
         return self
 
     def __next__(self) -> Any:
@@ -125,7 +125,7 @@ class StreamFeed(IterableDataset[Any]):
             )
         self._go_past(cursor.epoch)
         cursor = in_worker(cursor._replace(shard=current(self.shard)), knows_epoch=knows_epoch)
-        return Rows(self.remaining(cursor), cursor, self._go_past)
+        return RowPass(self.remaining(cursor), cursor, self._go_past)
 
     def _go_past(self, epoch: int) -> None:
         self.bookmark.upcoming = self.bookmark.upcoming.at(epoch + 1)

@@ -13,14 +13,14 @@ from toys.node import Node
 SAMPLED_ROWS = 4096
 
 
-def shares_of(cuts: Cuts, world: int) -> Index:
+def stretch_bounds(cuts: Cuts, world: int) -> Index:
     """Where each rank's stretch of batches begins, and where the last one ends."""
     return cuts.starts(np.arange(world + 1) * (len(cuts) // world))
 
 
 def undelivered(rows: Selection, cuts: Cuts, world: int, step: int) -> Selection:
     """The rest of each rank's stretch, and then any rows that were dropped."""
-    steps, shares = len(cuts) // world, shares_of(cuts, world)
+    steps, shares = len(cuts) // world, stretch_bounds(cuts, world)
     starts = np.append(cuts.starts(np.arange(world) * steps + min(step, steps)), shares[-1])
     return Spliced.of(rows, starts, np.append(shares[1:], len(rows)) - starts)
 

@@ -10,6 +10,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from toys.core.hints import TORCH_ARGUMENTS
+from toys.core.trees import same
 from toys.loader.devices import can_pin
 from toys.loader.frameworks import show_in_worker
 from toys.loader.threads import Threads
@@ -83,7 +84,3 @@ class Start:
         show_in_worker(self.dataset)
         if self.worker_init_fn is not None:
             self.worker_init_fn(worker)
-
-
-def same(item: Any) -> Any:
-    return item

@@ -15,7 +15,7 @@ from toys.core.selections import as_index, as_selection
 from toys.estimators.data import targets
 from toys.node import Node
 from toys.ops.codes import per_row
-from toys.ops.leaks import Reuse, merged
+from toys.ops.leaks import Reuse, merged_groups
 from toys.ops.map import without_augment
 from toys.ops.mix import apportion
 from toys.ops.subset import taken
@@ -95,7 +95,7 @@ def _split_by(splitter: Any, node: Node, y: Any, groups: Any) -> Iterator[Fold]:
     is_random = getattr(splitter, "shuffle", hasattr(splitter, "random_state"))
     reuse = Reuse(node, "choice of folds", is_random=is_random, has_groups=groups is not None)
     if groups is not None:
-        groups = merged(per_row(node, groups, "groups", ordered=True), reuse.copies)
+        groups = merged_groups(per_row(node, groups, "groups", ordered=True), reuse.copies)
     return (
         (
             View(_part(node, train, "train", groups)),

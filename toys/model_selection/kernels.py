@@ -7,7 +7,7 @@ import scipy.sparse
 
 from toys.api import columns
 from toys.core.selections import Index
-from toys.estimators.matrices import as_array, side_by_side
+from toys.estimators.matrices import as_array, as_matrix
 from toys.estimators.reading import WHOLE, chunks
 from toys.view import View
 
@@ -19,7 +19,7 @@ class Kernel:
         (chunk,) = chunks(data, WHOLE, supervised=supervised, raw=True, sparse=True)
         first, *others = chunk.features
         is_sparse = scipy.sparse.issparse(first) and not others
-        self.matrix: Any = first if is_sparse else side_by_side(list(map(as_array, chunk.features)))
+        self.matrix: Any = first if is_sparse else as_matrix(list(map(as_array, chunk.features)))
         self.targets = [as_array(chunk.target)] if supervised else []
         if self.matrix.shape != (len(data), len(data)):
             raise ValueError(

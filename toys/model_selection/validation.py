@@ -15,7 +15,7 @@ from toys.blocks import Zipped
 from toys.core.schema import Key, as_key
 from toys.estimators.base import BaseEstimator, Settings, prepared, score_of, takes_weights
 from toys.estimators.data import is_in_arrays
-from toys.estimators.parts import part_of, rows_of, stand_in
+from toys.estimators.parts import part_of, row_numbers, stand_in
 from toys.estimators.roles import is_column
 from toys.estimators.streaming import Data, head, needs_rows
 from toys.estimators.weights import Weights, nonzero
@@ -100,10 +100,10 @@ def evaluate(
     def parts(train: View, test: View, kernel: Kernel | None) -> Iterator[Part]:
         for part in train, test:
             if kernel:
-                view = kernel.between(rows_of(part, data), rows_of(train, data))
+                view = kernel.between(row_numbers(part, data), row_numbers(train, data))
             else:
                 view = part_of(part, data, held_out=part is test)
-            yield view, None if weights is None else weights[rows_of(part, data)]
+            yield view, None if weights is None else weights[row_numbers(part, data)]
 
     keys = [as_key(each) for each in (groups, by) if is_column(each)]
     if estimator._roles.names:

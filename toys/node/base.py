@@ -14,6 +14,7 @@ from toys.core.hints import Hints
 from toys.core.limits import check_depth
 from toys.core.lineage import Lineage, lineage_of
 from toys.core.origins import Origin, beside, source_of
+from toys.core.portable import uncached
 from toys.core.randomness import generators_kept
 from toys.core.request import Request
 from toys.core.schema import UNKNOWN, Schema, record, schema_of
@@ -40,6 +41,8 @@ class Node:
     """If some of that code is batched, how many rows it gets at a time outside a loader."""
     foreign = False
     """Whether rows come from the user's object as they are, so that gathering gains nothing."""
+    is_fixed = False
+    """For a source, whether its values are beyond the user's reach, as those of a file are."""
     frame = False
     """Whether the children are the columns of one table of the user's, such as a DataFrame."""
     root: Origin | None = None
@@ -160,7 +163,7 @@ class Node:
         twins = {id(child): child.drawn_again(draw) for child in self.children}
         twin = object.__new__(type(self))
         vars(twin).update(
-            {name: twins.get(id(value), value) for name, value in self._uncached().items()},
+            {name: twins.get(id(value), value) for name, value in uncached(self).items()},
             children=tuple([twins[id(child)] for child in self.children]),
             draw=(*self.draw, draw),
         )
@@ -184,17 +187,10 @@ class Node:
     def with_assigned(self, names: Iterable[str | None]) -> Self:
         return self.replace(lineage=self.lineage._replace(assigned=frozenset(names)))
 
-    def _uncached(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(type(self), name, None), cached_property)
-        }
-
     def __getstate__(self) -> dict[str, Any]:
         # What is cached may hold addresses, which mean nothing in another process.
         root = {} if self.children else {"root": self.origin()}
-        return root | {k: v for k, v in self._uncached().items() if k not in ("hints", "lineage")}
+        return root | {k: v for k, v in uncached(self).items() if k not in ("hints", "lineage")}
 
 
 class Source(Node):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toys.core.selections import Index, narrowed, offsets_of, runs
+from toys.core.selections import Index, grouped, inverse, narrowed, offsets_of, runs
 
 
 class Bins(NamedTuple):
@@ -19,7 +19,7 @@ class Bins(NamedTuple):
     sizes: Index
 
 
-def end_to_end(lengths: Index, size: int, skip: int = 0) -> Bins:
+def cut_evenly(lengths: Index, size: int, skip: int = 0) -> Bins:
     """All but the first ``skip`` items, cut wherever a row is full."""
     bounds = offsets_of(lengths) - skip
     rows = np.arange(0, bounds[-1], size)
@@ -41,16 +41,14 @@ def best_fit(lengths: Index, size: int) -> Bins:
     rows = _rows_for(distinct[::-1].tolist(), many[::-1].tolist(), size)
     # Rows stand in the order of the pieces that opened them, so that long ones do not all lead.
     openers = longest_first[np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1))]
-    rows = openers.argsort().argsort()[rows]
+    rows = inverse(openers.argsort())[rows]
     order = longest_first[narrowed(rows).argsort(kind="stable")]
     return Bins(offsets_of(np.bincount(rows)), owners[order], skips[order], sizes[order])
 
 
 def best_fit_within(groups: Index, lengths: Index, size: int) -> Bins:
     """:func:`best_fit`, such that each row holds sequences of one group."""
-    order = narrowed(groups).argsort(kind="stable")
-    shares = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    parts = [(own, best_fit(lengths[own], size)) for own in shares]
+    parts = [(own, best_fit(lengths[own], size)) for _, own in grouped(groups)]
     columns = [(np.diff(b.offsets), own[b.owners], b.skips, b.sizes) for own, b in parts]
     counts, *others = map(np.concatenate, zip(*columns, strict=True))
     return Bins(offsets_of(counts), *others)

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from toys.blocks import Dense
 from toys.blocks.export import concatenated, to_numpy
 from toys.core.limits import check_listable
-from toys.core.selections import numbered
 from toys.node import Node, read, scan
 from toys.node.scan import all_cells
 from toys.ops.select import chosen_cells
@@ -86,11 +85,13 @@ def _codes(values: NDArray[Any]) -> Codes:
     if values.ndim > 1:  # Along an axis, unique() tells NaNs apart.
         columns = [_codes(column) for column in values.reshape(len(values), -1).T]
         return np.unique(columns, return_inverse=True, axis=1)[1].reshape(-1)
-    return _ranks(values) if values.dtype.kind in "biufmMSU" and len(values) else numbered(values)
+    return numbered(values)
 
 
-def _ranks(values: NDArray[Any]) -> Codes:
-    """As ``numbered``, in less than half the memory."""
+def numbered(values: NDArray[Any]) -> Codes:
+    """Number the distinct values from 0, in sorted order, in half the memory of ``np.unique``."""
+    if values.dtype.kind not in "biufmMSU" or not len(values):
+        return np.unique(values, return_inverse=True)[1]
     dtype = dtype_for(len(values))
     if values.dtype.kind in "bi":
         least, greatest = int(values.min()), int(values.max())
@@ -138,7 +139,7 @@ def _by_hash(column: Node, role: str) -> Codes:
         return map(to_numpy, scan(column, role))
 
     hashes = map(hash, chain.from_iterable(map(_labels, pieces())))
-    codes = _ranks(np.fromiter(hashes, np.int64, column.length))
+    codes = numbered(np.fromiter(hashes, np.int64, column.length))
     firsts = take_lean(first_rows(codes), codes)
     is_first = firsts == np.arange(len(firsts), dtype=firsts.dtype)
     for chunk in _chunks(len(firsts)):

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from toys.core.lineage import lineage_of
 from toys.core.origins import Origin
 from toys.core.request import Request
 from toys.core.schema import Schema, end_to_end
-from toys.core.selections import Index, Selection, as_index
+from toys.core.selections import Index, Selection, as_index, grouped, inverse
 from toys.node import Deferred, Node, Reader
 from toys.node.base import cached_if_found
 from toys.node.columns import columns_at
@@ -240,7 +240,7 @@ class Concat(Node):
         elif not may_have_names and (staged := in_turns(blocks, [at for _, at, _ in routes])):
             block = staged
         elif not (may_have_names or any(map(deferred_in, blocks)) or _are_unlike(blocks)):
-            block = join(blocks).take(np.concatenate([at for _, at, _ in routes]).argsort())
+            block = join(blocks).take(inverse(np.concatenate([at for _, at, _ in routes])))
         else:
             owners = (self.offsets.searchsorted(request.rows, "right") - 1).tolist()
             sources = {k: iter(each) for (k, _, _), each in zip(routes, blocks, strict=True)}
@@ -252,12 +252,8 @@ class Concat(Node):
     def _route(self, index: Index) -> Iterator[tuple[int, Index, Index]]:
         """For each part that is asked: its number, its places in ``index``, and its own rows."""
         owners = self.offsets.searchsorted(index, "right") - 1
-        places = owners.argsort(kind="stable")
-        owners = owners[places]
-        rows = index[places] - self.offsets[owners]
-        cuts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        for a, b in pairwise(cuts):
-            yield owners.item(a), places[a:b], rows[a:b]
+        rows = index - self.offsets.take(owners)
+        return ((k, places, rows.take(places)) for k, places in grouped(owners))
 
 
 class Appended(Concat):

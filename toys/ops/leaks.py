@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from toys.core.computed import Cycle, mixed
 from toys.core.limits import check_listable
-from toys.core.origins import Numbering, Span, Traced, are_distinct, beside, is_shuffled, within
-from toys.core.selections import Index, Selection, as_index, at, lookup, numbered
+from toys.core.origins import Numbering, Span, Traced, are_distinct, beside, is_shuffled, levels_of
+from toys.core.selections import Index, Selection, as_index, at, lookup
 from toys.node import Node
+from toys.ops.codes import numbered
 
 
 class LeakError(ValueError):
@@ -32,8 +33,10 @@ class Reuse:
         origin, self.operation = node.origin(), operation
         self.spans: list[Span] = []
         self.numbering, self.has_groups = Numbering(), has_groups
-        self.cause = "pack" if any(each["type"] == "pack" for each in within(origin)) else "windows"
-        for each in () if has_groups else within(origin):
+        self.cause = (
+            "pack" if any(each["type"] == "pack" for each in levels_of(origin)) else "windows"
+        )
+        for each in () if has_groups else levels_of(origin):
             # A store of version 1, or of a stream, only knows that something was reused.
             if each.get("reuse") and (is_random or is_shuffled(origin)):
                 raise self._refusal(each["reuse"])
@@ -140,7 +143,7 @@ def _is_plain_windows(origin: Any) -> bool:
     """Whether an origin can be traced without listing its rows."""
     return all(
         each["type"] != "concat" and isinstance(each.get("rows", range(0)), range)
-        for each in within(origin)
+        for each in levels_of(origin)
     )
 
 
@@ -212,7 +215,7 @@ def hashed_origins(found: Traced) -> NDArray[np.uint64]:
     return hashes.sum(axis=0, dtype=np.uint64)
 
 
-def merged(groups: Index | None, copies: Index | None) -> Index | None:
+def merged_groups(groups: Index | None, copies: Index | None) -> Index | None:
     """The smallest groups that hold both the user's groups and the copies whole."""
     if groups is None or copies is None:
         return copies if groups is None else groups

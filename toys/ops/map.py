@@ -25,10 +25,10 @@ from toys.ops.flow import also_on_streams
 from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
 from toys.ops.spread import over_columns
 from toys.ops.transforming import (
+    after_transform,
     changes_first_column_only,
     check_takes_tensors,
     is_image_and_label,
-    mapped,
 )
 from toys.sources import adapt
 from toys.vision.recipes import Recipes
@@ -264,9 +264,9 @@ class Map(Node):
             function.fail(error, request.rows[place])
 
         if self.of_cells or (key is None and isinstance(block, Dense) and block.schema.shape):
-            return mapped(block, function.for_row(), recipes, fail)
+            return after_transform(block, function.for_row(), recipes, fail)
         if type(block) is Table and not self.is_lazy and is_image_and_label(block, function, key):
-            images = mapped(block.parts[0], function.for_row(), recipes, fail)
+            images = after_transform(block.parts[0], function.for_row(), recipes, fail)
             return block.like([images, block.parts[1]], block.length)
         return None
 

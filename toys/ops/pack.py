@@ -10,7 +10,7 @@ import torch
 from toys.blocks import Block, Objects, Ragged, join, table_of
 from toys.blocks.base import Cells
 from toys.blocks.infer import of_runs
-from toys.collate.cells import numeric
+from toys.collate.cells import numeric_cells
 from toys.core.checks import at_least
 from toys.core.chunking import Chunking
 from toys.core.cursor import Cursor
@@ -25,7 +25,7 @@ from toys.core.selections import Index, offsets_of, runs
 from toys.node import Columns, Deferred, InMemory, Node, Reader, derived, read, scan
 from toys.node.base import cached_if_found, oversized
 from toys.node.reader import deferred_in
-from toys.ops.bins import Bins, best_fit, best_fit_within, end_to_end
+from toys.ops.bins import Bins, best_fit, best_fit_within, cut_evenly
 from toys.ops.flow import Chunk, Flow, evaluated, flow_of
 from toys.ops.inspect import lengths_in, lengths_of_cells
 from toys.ops.select import cells_at
@@ -59,7 +59,7 @@ def pack(ds: Any, size: int, *, cut: bool = False) -> Node:
         schema, lengths = source.describe(), _lengths(source)
     check_listable(int(lengths.sum()) // size, "pack")
     if cut or not (chunking := oversized(source)):
-        bins = (end_to_end if cut else best_fit)(lengths, size)
+        bins = (cut_evenly if cut else best_fit)(lengths, size)
     else:  # A row's sequences must not lie in many chunks.
         bins = best_fit_within(chunking.chunks_of(np.arange(source.length)), lengths, size)
     columns = [cells_at(source, j) for j in range(schema.width)]
@@ -102,7 +102,7 @@ def _check_sequence(cells: Block, schema: Schema, j: int) -> None:
     if schema.names[j] == "position_ids":
         raise ValueError("pack adds position_ids, which these rows have. Drop it with toys.drop.")
     try:
-        is_sequence = numeric(cells).shapes.shape[1] > 0
+        is_sequence = numeric_cells(cells).shapes.shape[1] > 0
     except BatchError:
         is_sequence = False
     if not is_sequence:
@@ -175,7 +175,7 @@ class Joined(Node):
         _, owners, skips, sizes = self.bins
         owners, skips, sizes = owners.take(pieces), skips.take(pieces), sizes.take(pieces)
         try:
-            cells = block if isinstance(block, Ragged) else numeric(block)
+            cells = block if isinstance(block, Ragged) else numeric_cells(block)
             self._check(cells.shapes, owners)
         except BatchError as error:
             raise error.among([f"{row} of pack's source" for row in owners]) from None
@@ -242,7 +242,7 @@ class Packing(Flow):
         tables = [table_of(read(chunk.node), chunk.node) for chunk, _ in pool]
         columns = [InMemory(join(each)) for each in zip(*[t.parts for t in tables], strict=True)]
         lengths = np.concatenate([own for _, own in pool])
-        bins = end_to_end(lengths, self.size, skip) if self.cut else best_fit(lengths, self.size)
+        bins = cut_evenly(lengths, self.size, skip) if self.cut else best_fit(lengths, self.size)
         return _packed(pool[0][0].node.describe(), columns, lengths, bins, None)
 
 

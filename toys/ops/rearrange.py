@@ -12,7 +12,7 @@ from toys.blocks.infer import list_as_array
 from toys.core.align import take_apart
 from toys.core.errors import abridged
 from toys.core.hints import Hints, Moved, after_column_change, positions_of, without_row_collator
-from toys.core.origins import within
+from toys.core.origins import levels_of
 from toys.core.schema import ATOMS, Key, Schema, as_key, record, schema_of
 from toys.node import Columns, Convert, Node, derived
 from toys.ops.flow import also_on_streams, flow_of
@@ -53,7 +53,7 @@ def _may_be_misaligned(values: Any, ds: Any) -> bool:
         return False
     if isinstance(ds, pandas.DataFrame):
         return not values.index.equals(ds.index)
-    were_chosen = any(each["type"] == "subset" for each in within(adapt(ds).origin()))
+    were_chosen = any(each["type"] == "subset" for each in levels_of(adapt(ds).origin()))
     return were_chosen or not values.index.is_monotonic_increasing
 
 

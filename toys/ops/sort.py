@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from toys.blocks.export import gaps_in
 from toys.core.errors import abridged
 from toys.core.schema import Key
-from toys.core.selections import Index, narrowed, numbered
+from toys.core.selections import Index, narrowed
 from toys.node import Node
 from toys.node.scan import all_cells
+from toys.ops.codes import numbered
 from toys.ops.select import chosen_cells
 from toys.ops.subset import taken
 from toys.sources import adapt

@@ -18,7 +18,7 @@ from toys.core.randomness import as_seed, generator_for
 from toys.core.selections import Index, as_index, narrowed, offsets_of, random_order
 from toys.node import Node
 from toys.ops.codes import CHUNK_ROWS, Codes, dtype_for, first_rows, per_row, take_lean
-from toys.ops.leaks import Reuse, merged
+from toys.ops.leaks import Reuse, merged_groups
 from toys.ops.mix import apportion
 from toys.ops.subset import by_windows, taken
 from toys.ops.timeline import Timeline
@@ -74,7 +74,7 @@ def split(
             chosen[later] = timeline.after(chosen[later], chosen[earlier])
     elif source.length and (stratify is not None or groups is not None or reuse.copies is not None):
         classes = None if stratify is None else narrowed(per_row(source, stratify, "stratify"))
-        together = merged(
+        together = merged_groups(
             None if groups is None else per_row(source, groups, "groups"), reuse.copies
         )
         rows: Codes = as_index(_order(source.length, rng)).astype(dtype_for(source.length))

@@ -16,7 +16,7 @@ from toys.blocks.table import transposed
 from toys.core.cursor import Cursor
 from toys.core.errors import reraise
 from toys.core.generators import GLOBALS
-from toys.core.origins import are_distinct, within
+from toys.core.origins import are_distinct, levels_of
 from toys.core.portable import ByValue
 from toys.core.schema import ARRAYS, Row, Schema, schema_of
 from toys.core.trees import copied
@@ -183,7 +183,7 @@ class DatasetFlow(Flow):
 
     def __init__(self, node: Node) -> None:
         super().__init__(next(node.lineage.lines()), node)
-        self.node, levels = node, list(within(node.origin()))
+        self.node, levels = node, list(levels_of(node.origin()))
         self.roots = {each["name"] for each in levels if "name" in each}
         if not are_distinct(levels[0]) or any(each.get("reuse") for each in levels):
             self.reuse = "reusing rows"

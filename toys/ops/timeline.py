@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from toys.blocks.export import gaps_in
 from toys.core.limits import check_listable
-from toys.core.selections import Index, narrowed, numbered, offsets_of
+from toys.core.selections import Index, narrowed, offsets_of
 from toys.node import Node
 from toys.node.scan import all_cells
-from toys.ops.codes import per_row, values_for
-from toys.ops.leaks import merged
+from toys.ops.codes import numbered, per_row, values_for
+from toys.ops.leaks import merged_groups
 from toys.ops.windows import edges_of
 
 
@@ -40,7 +40,7 @@ class Timeline:
 
         Copies, and the rows of a group, count as the latest of them: no future row is trained on.
         """
-        together = merged(
+        together = merged_groups(
             None if groups is None else per_row(self.source, groups, "groups"), copies
         )
         ranks = self.ends

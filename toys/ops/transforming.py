@@ -14,7 +14,7 @@ from toys.vision.plans import STEPS
 from toys.vision.recipes import RESIZES, Recipes
 
 
-def mapped(cells: Block, transform: Any, recipes: Recipes, fail: Fail) -> Block:
+def after_transform(cells: Block, transform: Any, recipes: Recipes, fail: Fail) -> Block:
     """Cells after a transform. It joins those that they have yet to go through."""
     transforms = flattened(transform)
     if transforms and not name_of(transforms[-1]):  # As for any function of cells.

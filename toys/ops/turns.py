@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Objects, Table, join
-from toys.core.selections import Index
+from toys.core.selections import Index, inverse
 from toys.node.reader import Staged, deferred_in
 
 
@@ -30,7 +30,7 @@ def in_turns(blocks: Sequence[Block], places: Sequence[Index]) -> Block | None:
 
 
 def _in_order(blocks: Sequence[Block], places: Sequence[Index]) -> Block:
-    return join(blocks).take(np.concatenate(places).argsort())
+    return join(blocks).take(inverse(np.concatenate(places)))
 
 
 class Turns(Staged):
@@ -39,7 +39,7 @@ class Turns(Staged):
     def __init__(self, blocks: Sequence[Block], places: Sequence[Index]) -> None:
         self.blocks, self.places = blocks, places
         owners = np.repeat(np.arange(len(blocks)), list(map(len, places)))
-        self.owners: list[int] = owners[np.concatenate(places).argsort()].tolist()
+        self.owners: list[int] = owners[inverse(np.concatenate(places))].tolist()
         super().__init__(self._in_turn(list(map(iter, blocks))), len(owners))
 
     def _in_turn(self, sources: list[Iterator[Any]]) -> Iterator[Any]:

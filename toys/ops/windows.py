@@ -16,7 +16,7 @@ from toys.core.chunking import Chunking
 from toys.core.errors import BatchError
 from toys.core.hints import after_row_change, without_row_collator
 from toys.core.limits import check_listable
-from toys.core.origins import Origin, is_shuffled, within
+from toys.core.origins import Origin, is_shuffled, levels_of
 from toys.core.request import Request
 from toys.core.schema import Schema, as_key, record
 from toys.core.selections import Index, as_index, narrowed, runs
@@ -45,7 +45,7 @@ def windows(ds: Any, size: int, *, step: int = 1, ahead: int = 0, groups: Any = 
     source, size, step = adapt(ds), at_least(1, size, "size"), at_least(1, step, "step")
     span = size + at_least(0, ahead, "ahead")
     origin = source.origin()
-    if span > 1 and (any(each.get("sample") for each in within(origin)) or is_shuffled(origin)):
+    if span > 1 and (any(each.get("sample") for each in levels_of(origin)) or is_shuffled(origin)):
         raise ValueError(
             "a shuffle, a mix, a random split or a fold reordered these rows or left gaps in them, "
             "so their windows would not be consecutive. Make the windows first, and shuffle or mix "

@@ -16,7 +16,7 @@ from toys.sources.arrays import frame
 from toys.sources.boxed import Boxed, Nullable, boxed, categories
 
 
-class Strings(Boxed):
+class ArrowStrings(Boxed):
     """Strings or bytes, left in Arrow's own buffer: its kernels gather them quickest."""
 
     def __init__(self, array: Any) -> None:
@@ -24,7 +24,7 @@ class Strings(Boxed):
 
     def __reduce__(self) -> Any:
         # A slice would pickle its parent's whole buffer.
-        return Strings, (sys.modules["pyarrow"].concat_arrays([self.items]),)
+        return ArrowStrings, (sys.modules["pyarrow"].concat_arrays([self.items]),)
 
     def value(self, i: int) -> Any:
         return self.items[i].as_py()
@@ -63,7 +63,7 @@ def _block(array: Any) -> Block:
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
     if is_strings:
-        return Strings(array)
+        return ArrowStrings(array)
     if isinstance(kind, pa.DictionaryType):
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         return categories(array.dictionary.to_pylist(), codes, ordered=kind.ordered)

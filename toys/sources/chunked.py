@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -16,8 +17,9 @@ from toys.blocks.scattered import ScatteredBlocks
 from toys.core.checks import at_least
 from toys.core.chunking import Chunking
 from toys.core.origins import Origin
+from toys.core.portable import uncached
 from toys.core.schema import Schema
-from toys.core.selections import Index, offsets_of
+from toys.core.selections import Index, grouped, inverse, offsets_of
 from toys.disks.pools import ahead, in_parallel
 from toys.node import Node, Reader, Source, read
 from toys.node.convert import array_column
@@ -44,8 +46,15 @@ class Chunks:
     def fetch(self, k: int, column: Any) -> None:
         """Bring the bytes for :meth:`load` into the disk cache."""
 
-    def origin(self) -> Origin:
+    def find_origin(self) -> Origin:
         raise NotImplementedError
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.find_origin()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return uncached(self)
 
     def outline(self, column: Any) -> Any:
         """A column that is cheaper to load, and has cells of the same shapes."""
@@ -60,6 +69,8 @@ def chunk_bytes(memory: int) -> int:
 class ChunkedColumn(Source):
     """The cells of one column of a table in chunks."""
 
+    is_fixed = True
+
     def __init__(self, chunks: Chunks, key: Any, schema: Schema) -> None:
         super().__init__(chunks.bounds.item(-1), schema)
         self.chunks, self.key, self.chunked_bytes = chunks, key, int(chunks.sizes.sum())
@@ -68,7 +79,7 @@ class ChunkedColumn(Source):
         return {name: v for name, v in vars(self).items() if name not in ("hints", "lineage")}
 
     def origin(self) -> Origin:
-        return self.root or self.chunks.origin()
+        return self.root or self.chunks.origin
 
     def column(self, position: Any) -> Node:
         return array_column(self, position)
@@ -129,10 +140,9 @@ class Hand:
 
 def _by_group(groups: Index, gather: Callable[[int, Index], Block]) -> Block:
     """The block that holds, at the places of each group, what ``gather`` gives for them."""
-    order = groups.argsort(kind="stable")
-    shares = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    blocks = [gather(groups.item(own[0]), own) for own in shares]
-    return join(blocks).take(order.argsort()) if len(blocks) > 1 else blocks[0]
+    numbers, shares = zip(*grouped(groups), strict=True)
+    blocks = list(map(gather, numbers, shares))
+    return join(blocks).take(inverse(np.concatenate(shares))) if len(blocks) > 1 else blocks[0]
 
 
 class Holding:
@@ -161,7 +171,7 @@ class Holding:
             return hand.gather(rows, *found)
         del hand  # Its chunks may have to make room.
         owners = self.chunks.bounds[1:].searchsorted(rows, "right")
-        needed = np.unique(owners)
+        needed = np.flatnonzero(np.bincount(owners))
         if len(needed) > 1 and self.chunks.sizes[needed].sum() > self.chunks.memory:
             halves = (owners >= needed[len(needed) // 2]).astype(np.intp)
             return _by_group(halves, lambda _, own: self.gather(column, rows[own]))

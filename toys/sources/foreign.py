@@ -13,7 +13,7 @@ from toys.core.selections import Index
 from toys.node import Deferred, Reader, Source
 
 
-def each_row(dataset: Any, keys: Iterable[Any], label: str) -> Iterator[Any]:
+def rows_at(dataset: Any, keys: Iterable[Any], label: str) -> Iterator[Any]:
     for key in keys:
         try:
             row = dataset[key]
@@ -63,7 +63,7 @@ class Foreign(Source):
     def fetch(self, rows: Index) -> Block:
         keys = rows.tolist()
         many = self.reads_many and keys
-        values = self._many(keys) if many else each_row(self.data, keys, self.label)
+        values = self._many(keys) if many else rows_at(self.data, keys, self.label)
         return Deferred(values, len(keys))
 
     def _many(self, keys: list[int]) -> Iterator[Any]:
@@ -72,7 +72,7 @@ class Foreign(Source):
             yield from rows
         else:  # A ready-made batch, which only the dataset's own collate_fn understands.
             self.reads_many = False
-            yield from each_row(self.data, keys, self.label)
+            yield from rows_at(self.data, keys, self.label)
 
 
 def _has_own_getitems(dataset: Any) -> bool:

@@ -109,10 +109,10 @@ def _mapped(dataset: Any, path: str) -> Node | None:
     table = np.array(found, np.intp)
     addresses = np.empty(grid, np.intp)
     addresses[tuple((table[:, :-1] // dataset.chunks).T)] = table[:, -1]
-    return Chunks(content, addresses, dataset)
+    return MappedChunks(content, addresses, dataset)
 
 
-class Chunks(Fetched):
+class MappedChunks(Fetched):
     """Uncompressed chunks in a mapped file. Each holds one piece of each of its rows."""
 
     def __init__(self, file: NDArray[Any], addresses: Index, dataset: Any) -> None:

@@ -18,7 +18,7 @@ from toys.core.schema import SCALAR, UNKNOWN, Schema
 from toys.core.selections import Index, offsets_of
 from toys.node import Columns, Deferred, Node, Source
 from toys.sources.arrays import is_pandas_index
-from toys.sources.foreign import each_row
+from toys.sources.foreign import rows_at
 
 _TEXT = ("string", "large_string", "binary", "large_binary")
 _WHOLE = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
@@ -79,60 +79,73 @@ def _holds_number_lists(array: Any) -> bool:
 class ArrowColumn(Source):
     """Numbers, strings or lists of numbers, in ``order``. A mapped table pickles as its path."""
 
+    is_fixed = True
+
     def __init__(self, table: Any, name: str, style: str | None, order: Index | None) -> None:
         kind = table.schema.field(name).type
-        width = getattr(kind, "list_size", None)
-        lists = Schema(shape=None if width is None else (width,))
-        super().__init__(
-            len(table if order is None else order), lists if kind.num_fields else SCALAR
-        )
         self.table, self.name, self.style, self.order = table, name, style, order
-        self.kind = str(kind)
+        self.kind, self.is_list = str(kind), bool(kind.num_fields)
+        items = str(kind.value_type if self.is_list else kind)
+        floats = np.float32 if style else np.float64
+        self.dtype = np.dtype(floats if items in _FLOAT else bool if items == "bool" else np.int64)
+        """What the format makes of numbers."""
+        width = getattr(kind, "list_size", None)
+        schema = Schema(shape=None if width is None else (width,)) if self.is_list else SCALAR
+        if items not in _TEXT and (style or not self.is_list):
+            schema = schema.meaning_also(dtype=self.dtype)
+        super().__init__(len(table if order is None else order), schema)
 
     @cached_property
-    def chunks(self) -> list[Any]:
+    def arrays(self) -> list[Any]:
         return [chunk for chunk in self.table.column(self.name).chunks if len(chunk)]
 
     @cached_property
-    def numbers(self) -> Callable[[Index], NDArray[Any]]:
-        return _taker([chunk.to_numpy(zero_copy_only=False) for chunk in self.chunks])
+    def numbers(self) -> Callable[[Index], NDArray[Any]] | None:
+        """A function that copies rows, if they are numbers, or lists of them of one length."""
+        if self.kind in _TEXT:
+            return None
+        if not self.is_list:
+            return _taker([each.to_numpy(zero_copy_only=False) for each in self.arrays])
+        width = len(self.arrays[0][0])
+        if any((each.value_lengths().to_numpy() != width).any() for each in self.arrays):
+            return None
+        flat = [(each.flatten().to_numpy(zero_copy_only=False), len(each)) for each in self.arrays]
+        return _taker([values.reshape(count, width) for values, count in flat])
 
     @cached_property
     def spans(self) -> tuple[list[Any], Index, Callable[[Index], NDArray[Any]]]:
         """Each chunk's buffer, the row at which it ends, and each row's start and stop in it."""
         buffers = [
-            memoryview(chunk.buffers()[2] or b"")
-            if self.kind in _TEXT
-            else chunk.values.to_numpy(zero_copy_only=False)
-            for chunk in self.chunks
+            each.values.to_numpy(zero_copy_only=False)
+            if self.is_list
+            else memoryview(each.buffers()[2] or b"")
+            for each in self.arrays
         ]
-        ends = offsets_of(list(map(len, self.chunks)))[1:]
-        return buffers, ends, _taker(list(map(_bounds, self.chunks)))
+        ends = offsets_of(list(map(len, self.arrays)))[1:]
+        return buffers, ends, _taker(list(map(_bounds, self.arrays)))
 
     def fetch(self, rows: Index) -> Block:
         rows = rows if self.order is None else self.order.take(rows)
         cells: Cells = self.style or "python"  # type: ignore[assignment]
-        if self.kind in _WHOLE or self.kind in _FLOAT:
+        if self.numbers and self.is_list and not self.style:
+            return Objects(self.numbers(rows).tolist())
+        if self.numbers:
             return Dense(self._cast(self.numbers(rows)), cells)
         buffers, ends, bounds = self.spans
         places = zip(
             ends.searchsorted(rows, "right").tolist(), *bounds(rows).T.tolist(), strict=True
         )
+        if "string" in self.kind:
+            return Objects([str(buffers[k][a:b], "utf-8") for k, a, b in places])
         slices = [buffers[k][a:b] for k, a, b in places]
-        if self.kind in _TEXT:
-            texts = map(memoryview.tobytes, slices)
-            return Objects(list(map(bytes.decode, texts) if "string" in self.kind else texts))
-        if not (self.style and slices):
-            return Objects([cell.tolist() for cell in slices])
+        if not (self.is_list and self.style and slices):
+            return Objects([each.tolist() if self.is_list else each.tobytes() for each in slices])
         shapes = np.fromiter(map(len, slices), np.intp, len(slices))[:, None]
         return Ragged.packed(self._cast(np.concatenate(slices)), shapes, cells)
 
     def _cast(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Numbers in the dtype that this format gives them."""
-        floats = np.float32 if self.style else np.float64
-        dtype = {"b": bool, "f": floats}.get(values.dtype.kind, np.int64)
         with np.errstate(over="ignore"):
-            return values.astype(dtype, copy=False)
+            return values.astype(self.dtype, copy=False)
 
 
 def _taker(arrays: Sequence[NDArray[Any]]) -> Callable[[Index], NDArray[Any]]:
@@ -143,9 +156,6 @@ def _taker(arrays: Sequence[NDArray[Any]]) -> Callable[[Index], NDArray[Any]]:
 
 
 def _bounds(chunk: Any) -> NDArray[Any]:
-    if (width := getattr(chunk.type, "list_size", None)) is not None:
-        starts = np.arange(chunk.offset, chunk.offset + len(chunk))
-        return np.column_stack([starts * width, (starts + 1) * width])
     size = 8 if str(chunk.type).startswith("large") else 4
     shape, start = (len(chunk), 2), chunk.offset * size
     return np.ndarray(shape, f"i{size}", chunk.buffers()[1], start, (size, size))
@@ -179,5 +189,5 @@ class Formatted(Source):
         try:
             cells = self.alone[keys][self.name] if keys else []
         except Exception:  # Find the row at fault.
-            cells = (row[self.name] for row in each_row(self.alone, keys, f"column {self.name!r}"))
+            cells = (row[self.name] for row in rows_at(self.alone, keys, f"column {self.name!r}"))
         yield from cells

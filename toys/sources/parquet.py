@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -51,7 +50,7 @@ def parquet(
         raise TypeError(f"columns must be a list of names, such as [{columns!r}].")
     library("pyarrow.parquet", "parquet")
     files = found(paths, storage_options, (".parquet", ".parq", ".pq", ""))  # Hive gives no ending.
-    parts = in_parallel(Part, files, waits=True)
+    parts = in_parallel(ParquetFile, files, waits=True)
     groups = RowGroups(parts, _lined_up(parts, columns), memory)
     names = tuple(groups.types)
     cells = [ChunkedColumn(groups, name, groups.schema_of(name)) for name in names]
@@ -63,7 +62,7 @@ def _arrow(module: str = "pyarrow") -> Any:
     return library(module, "parquet")
 
 
-class Part:
+class ParquetFile:
     """One file, and what its footer and its folders' names say."""
 
     footer: Any = None
@@ -111,7 +110,7 @@ class Part:
         return [self.footer.row_group(group).column(j) for j in self.leaves.get(name, ())]
 
 
-def _lined_up(parts: Sequence[Part], columns: Sequence[str] | None) -> dict[str, Any]:
+def _lined_up(parts: Sequence[ParquetFile], columns: Sequence[str] | None) -> dict[str, Any]:
     """The type that holds each column's values in all the files."""
     pa, types = _arrow(), {}
     for name in {n: None for part in parts for n in part.types} if columns is None else columns:
@@ -140,7 +139,7 @@ def _plain(kind: Any) -> Any:
 
 
 class RowGroups(Chunks):
-    def __init__(self, parts: Sequence[Part], types: dict[str, Any], memory: int) -> None:
+    def __init__(self, parts: Sequence[ParquetFile], types: dict[str, Any], memory: int) -> None:
         self.parts, self.types = parts, types
         self.is_remote = any(part.file.is_remote for part in parts)
         self.places, self.gaps = [], {name for name in types if str(types[name]) == "null"}
@@ -175,15 +174,8 @@ class RowGroups(Chunks):
         order = orders.pop() if len(orders) == 1 else ()
         return schema.meaning_also(categorical=True, order=order) if order else schema
 
-    @cached_property
-    def _origin(self) -> Origin:
+    def find_origin(self) -> Origin:
         return end_to_end_known_by([(p.file.facts, p.footer.num_rows) for p in self.parts])
-
-    def origin(self) -> Origin:
-        return self._origin
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_origin"}
 
     def load(self, k: int, column: Any) -> Node:
         pa, worker = _arrow(), get_worker_info()
@@ -210,7 +202,8 @@ class RowGroups(Chunks):
             return _arrow().repeat(part.constants[name], count).cast(self.types[name])
         with part.opened() as opened:
             table = opened.reader.read_row_group(group, part.leaves[name], use_threads=False)
-            array = table.column(0).cast(self.types[name])
+            array = table.column(0)
+            array = array if array.type == self.types[name] else array.cast(self.types[name])
         return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
     def fetch(self, k: int, column: Any) -> None:

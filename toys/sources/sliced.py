@@ -44,7 +44,7 @@ class Slices(Chunks):
         counts = np.diff(np.arange(0, length, rows), append=length)
         super().__init__(counts, counts * row_bytes, MEMORY)
 
-    def origin(self) -> Origin:
+    def find_origin(self) -> Origin:
         return source_of(self.array, self.array.shape[0])
 
     def load(self, k: int, column: Any) -> Node:

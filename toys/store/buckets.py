@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from toys.core.limits import MOST_MANIFEST_BYTES, check_manifest
 from toys.disks.cache import home
 from toys.disks.pools import in_parallel
-from toys.disks.remote import Options, call, public
-from toys.store.folders import DATA, MANIFEST, parsed, scratch
+from toys.disks.remote import Options, call, without_secrets
+from toys.store.folders import DATA, MANIFEST, parsed, replaceable, scratch
 
 
 def remote_manifest(url: str, options: Options) -> dict[str, Any]:
@@ -22,10 +23,10 @@ def remote_manifest(url: str, options: Options) -> dict[str, Any]:
     try:
         found = call(f"{url}/{MANIFEST}", options, content)
     except FileNotFoundError:
-        problem = f"there is no store at {public(url)}. Write one with toys.save."
+        problem = f"there is no store at {without_secrets(url)}. Write one with toys.save."
         raise FileNotFoundError(problem) from None
-    check_manifest(found if isinstance(found, int) else len(found), public(url))
-    return parsed(found, public(url))
+    check_manifest(found if isinstance(found, int) else len(found), without_secrets(url))
+    return parsed(found, without_secrets(url))
 
 
 def _replaced(url: str, options: Options, overwrite: bool) -> Any:
@@ -38,14 +39,7 @@ def _replaced(url: str, options: Options, overwrite: bool) -> Any:
     # Data without a manifest is what a killed save has left.
     if all(DATA.fullmatch(name.partition("/")[0]) for name in call(url, options, names)):
         return None
-    try:
-        data = remote_manifest(url, options).get("data")
-    except FileNotFoundError, ValueError:
-        fix = "toys.save replaces nothing else. Choose a new path."
-        raise FileExistsError(f"{public(url)} is not a toys store. {fix}") from None
-    if not overwrite:
-        raise FileExistsError(f"{public(url)} exists. Pass overwrite=True, or choose a new path.")
-    return data
+    return replaceable(without_secrets(url), partial(remote_manifest, url, options), overwrite)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from toys.core.generators import GLOBAL_GENERATORS, Generators, held_by
+from toys.core.portable import uncached
 from toys.core.randomness import as_seed
 from toys.node import Node
 from toys.ops.flow import Flow
@@ -33,7 +34,7 @@ class Chance:
         return chance
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "generators"}
+        return uncached(self)
 
     @cached_property
     def generators(self) -> Generators:

@@ -15,7 +15,7 @@ from toys.blocks.dense import Subclassed
 from toys.blocks.export import to_numpy
 from toys.core.schema import SCALAR, UNKNOWN, Loose, Schema, record
 from toys.core.selections import Index, offsets_of, runs
-from toys.core.trees import tupled
+from toys.core.trees import same, tupled
 from toys.node import Columns, Convert, InMemory, Node, Source, read
 from toys.ops.zip import Zip, zip_nodes
 from toys.sources.arrays import Range
@@ -73,7 +73,7 @@ def _node(layout: Layout, arrays: dict[str, NDArray[Any]], parts: Sequence[Node]
         case {"type": "loose", "text": text}:
             loose: Loose = "text" if text else "objects"
             schema = (SCALAR if parts[0].schema.shape == () else UNKNOWN)._replace(loose=loose)
-            return Convert(parts[0], _same, partial(_loosened, loose), schema=schema)
+            return Convert(parts[0], same, partial(_loosened, loose), schema=schema)
         case {"type": "bfloat16"}:
             return Convert(
                 parts[0], _bfloat16, _all_bfloat16, schema=Schema(shape=parts[0].schema.shape)
@@ -113,10 +113,6 @@ def _cell(codec: str, text: Any) -> Any:
 
 def _cells(codec: str, block: Block) -> Block:
     return Objects(list(map(CODECS[codec].read, block)))
-
-
-def _same(cell: Any) -> Any:
-    return cell
 
 
 def _none(_: int) -> None:

@@ -108,7 +108,7 @@ def _of_arrays(block: Block) -> Piece | None:
         head = {"type": "sequence", "container": "list"}
         items = _array("python", block.compact())
         return Piece(head, block.length, {"sizes": block.shapes[:, 0]}, [items])
-    if isinstance(block, Subclassed):
+    if isinstance(block, Subclassed) and type(block.data) is np.ndarray:
         plain = _array("torch", block.data)
         return _tv_tensors(block.kind, plain, of_values([{}] * block.length))
     if isinstance(block, Dense) and block.holds(DTYPE_KINDS):

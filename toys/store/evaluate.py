@@ -23,7 +23,7 @@ from toys.node import Node
 from toys.ops.flow import Flow
 from toys.store.chance import Chance
 from toys.store.encode import Piece, of_rows, of_values
-from toys.store.pools import mapped
+from toys.store.pools import run_spans
 from toys.store.writer import Writer
 
 CHUNK_BYTES = 2**22
@@ -70,7 +70,7 @@ class Evaluation:
             writer.append(job(range(0))[0])
         with progress(self.chance.operation, node.length) as advance:
             while writer.length < node.length:
-                with closing(mapped(job, spans(), self.workers)) as results:
+                with closing(run_spans(job, spans(), self.workers)) as results:
                     for piece, seconds, is_whole in results:
                         writer.append(piece)
                         advance(piece.length)
@@ -108,7 +108,7 @@ class Evaluation:
             return
         with TemporaryDirectory(prefix="toys-", dir=self.folder) as folder:
             job, spans = partial(self._spill, flow, folder), (shards[k : k + 1] for k in shards)
-            with closing(mapped(job, spans, self.workers)) as paths:
+            with closing(run_spans(job, spans, self.workers)) as paths:
                 for path in paths:
                     with open(path, "rb") as file:
                         while file.peek(1):

@@ -6,6 +6,16 @@ from typing import Any
 from toys.core.selections import Index
 from toys.store.writer import Layout
 
+Trail = tuple[int, ...]
+"""The parts that lead from a store's rows to one of its layouts."""
+
+
+def layout_at(manifest: dict[str, Any], trail: Trail) -> Layout:
+    layout: Layout = manifest["rows"]
+    for j in trail:
+        layout = layout["parts"][j]
+    return layout
+
 
 def values_of(
     layout: Layout, starts: Index, stops: Index, index: Callable[..., Any]

@@ -1,7 +1,7 @@
 """Reading the rows of a store at a URL, a chunk at a time."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,7 +12,7 @@ from toys.core.origins import Origin
 from toys.core.schema import SCALAR, Schema
 from toys.disks.cache import kept
 from toys.disks.files import File
-from toys.disks.remote import Options, public
+from toys.disks.remote import Options, without_secrets
 from toys.node import Node
 from toys.sources.chunked import Chunks, chunk_bytes
 from toys.store.checksums import (
@@ -25,11 +25,8 @@ from toys.store.checksums import (
     of_blocks,
 )
 from toys.store.decode import decoded
-from toys.store.extents import has_outline, values_of
+from toys.store.extents import has_outline, layout_at, values_of
 from toys.store.writer import Layout
-
-Trail = tuple[int, ...]
-"""The parts that lead from a store's rows to one of its layouts."""
 
 SUM_BYTES = 2**14
 
@@ -47,30 +44,17 @@ class Fetching(Chunks):
         origin: Callable[[Any, Any], Origin],
         memory: int,
     ) -> None:
-        self.url, self.options, self.manifest, self.find_origin = url, options, manifest, origin
+        self.url, self.options, self.manifest, self.read_origin = url, options, manifest, origin
         length, total = manifest["rows"]["length"], sum(map(_nbytes, _entries(manifest["rows"])))
         rows = max(chunk_bytes(memory) * length // (total + 1), 1)
         counts = np.diff(np.arange(0, length, rows), append=length)
         super().__init__(counts, counts * (total / max(length, 1)), memory)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_origin"}
-
-    @cached_property
-    def _origin(self) -> Origin:
-        return self.find_origin(self.manifest, lambda each: self._rows(each, 0, each["shape"][0]))
-
-    def origin(self) -> Origin:
-        return self._origin
-
-    def _layout(self, trail: Trail) -> Layout:
-        layout: Layout = self.manifest["rows"]
-        for j in trail:
-            layout = layout["parts"][j]
-        return layout
+    def find_origin(self) -> Origin:
+        return self.read_origin(self.manifest, lambda each: self._rows(each, 0, each["shape"][0]))
 
     def outline(self, column: Any) -> Any:
-        return column[0], has_outline(self._layout(column[0]))
+        return column[0], has_outline(layout_at(self.manifest, column[0]))
 
     def schema_of(self, layout: Layout) -> Schema:
         # Without rows, nothing is fetched. But nothing is known of no Nones, either.
@@ -79,12 +63,14 @@ class Fetching(Chunks):
     def load(self, k: int, column: Any) -> Node:
         start, stop = self.bounds[k : k + 2].tolist()
         return self.sliced(
-            self._layout(column[0]), start, stop, _blank if column[1] else self._rows
+            layout_at(self.manifest, column[0]), start, stop, _blank if column[1] else self._rows
         )
 
     def fetch(self, k: int, column: Any) -> None:
         start, stop = self.bounds[k : k + 2].tolist()
-        self.sliced(self._layout(column[0]), start, stop, _blank if column[1] else self._fetched)
+        self.sliced(
+            layout_at(self.manifest, column[0]), start, stop, _blank if column[1] else self._fetched
+        )
 
     def sliced(self, layout: Layout, start: int, stop: int, values: Callable[..., Any]) -> Node:
         """The node of some rows of a layout. ``values`` reads all but the arrays that locate."""
@@ -160,7 +146,7 @@ class Fetching(Chunks):
                     np.array(found, SUM) != self._sums(entry[SUMS] + block, count)
                 )[:1]:
                     problem = f"block {block + k} of {file} does not match its checksum in {SUMS}"
-                    raise damage(public(self.url), problem)
+                    raise damage(without_secrets(self.url), problem)
             first += len(piece)
             yield piece
 

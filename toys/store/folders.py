@@ -9,8 +9,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -54,22 +55,21 @@ def parsed(content: bytes, store: Any) -> dict[str, Any]:
     raise ValueError(f"{store} is not a toys store: {problem}.")
 
 
-def _current_data(store: Path) -> Any:
-    return read_manifest(store).get("data")
-
-
-def _check_target(store: Path, overwrite: bool) -> Any:
-    """The name of the data that a save would replace, if there is any."""
-    if not store.exists():
-        return None
+def replaceable(store: Any, read: Callable[[], dict[str, Any]], overwrite: bool) -> Any:
+    """The name of the data at a path or a URL that is taken, if a save may replace it."""
     try:
-        current = _current_data(store)
-    except ValueError as error:
+        current = read().get("data")
+    except (FileNotFoundError, ValueError) as error:
+        problem = error if isinstance(error, ValueError) else f"{store} is not a toys store."
         fix = "toys.save replaces nothing else. Choose a new path."
-        raise FileExistsError(f"{error} {fix}") from None
+        raise FileExistsError(f"{problem} {fix}") from None
     if not overwrite:
         raise FileExistsError(f"{store} exists. Pass overwrite=True, or choose a new path.")
     return current
+
+
+def _check_target(store: Path, overwrite: bool) -> Any:
+    return replaceable(store, partial(read_manifest, store), overwrite) if store.exists() else None
 
 
 @contextmanager
@@ -174,6 +174,7 @@ def _sweep(home: Path) -> None:
 def _is_needed(path: Path) -> bool:
     """Whether this is a store's present data, or is named like data but lies in no store."""
     try:
-        return bool(DATA.fullmatch(path.name)) and path.name == _current_data(path.parent)
+        is_data = bool(DATA.fullmatch(path.name))
+        return is_data and path.name == read_manifest(path.parent).get("data")
     except ValueError:
         return True

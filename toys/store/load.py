@@ -1,11 +1,10 @@
 """``load``."""
 
-import errno
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
+from math import prod
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -17,8 +16,8 @@ from toys.core.computed import RULES
 from toys.core.hints import from_json
 from toys.core.lineage import Lineage
 from toys.core.origins import Origin, rebuilt, source
-from toys.disks.maps import mapped
-from toys.disks.remote import Options, is_url, public
+from toys.disks.maps import mapped, mapped_array
+from toys.disks.remote import Options, is_url, without_secrets
 from toys.node import Node
 from toys.sources.chunked import MEMORY, ChunkedColumn
 from toys.sources.memmap import whole_map
@@ -26,12 +25,12 @@ from toys.store.buckets import remote_manifest
 from toys.store.checked import Checked, Guard, Guarded
 from toys.store.checksums import HEADER_BYTES, SUM, SUMS, damage, header, of_manifest
 from toys.store.decode import decoded
-from toys.store.fetching import Fetching, Trail
+from toys.store.extents import Trail, layout_at
+from toys.store.fetching import Fetching
 from toys.store.folders import DATA, MANIFEST, VERSION, located, read_manifest
 from toys.store.writer import Layout
 
 _FILE = re.compile(r"[0-9]+\.npy")
-MOST_OPEN_FILES = 2**16
 
 
 def load(
@@ -58,7 +57,7 @@ def load(
     store: Any
     if is_url(path):
         url, options = str(path).rstrip("/"), Options(storage_options or {})
-        store, manifest_now = public(url), partial(remote_manifest, url, options)
+        store, manifest_now = without_secrets(url), partial(remote_manifest, url, options)
     else:
         manifest_now = partial(read_manifest, store := located(path))
     manifest = manifest_now()
@@ -160,10 +159,7 @@ class Folder:
         return self.unchecked
 
     def node(self, trail: Trail) -> Node:
-        layout = self.manifest["rows"]
-        for j in trail:
-            layout = layout["parts"][j]
-        node = _columns(layout, trail, self._column)
+        node = _columns(layout_at(self.manifest, trail), trail, self._column)
         if node.children:  # However many columns it has, it pickles in a few bytes.
             vars(node)["__reduce_ex__"] = partial(self._reference, trail)
         return node
@@ -196,35 +192,20 @@ def _map(data: Path, file: str, dtype: str, shape: list[int]) -> NDArray[Any]:
     if not _FILE.fullmatch(file) or data.is_symlink() or path.is_symlink():
         raise ValueError(f"{name} is not one of its own files, and may lie outside it")
     try:
-        array = np.lib.format.open_memmap(path, "r")
+        with open(path, "rb") as content:
+            np.lib.format.read_magic(content)
+            found, is_turned, kind = np.lib.format.read_array_header_1_0(content)
+            if kind.hasobject:
+                raise ValueError("it holds Python objects")
+            start = content.tell()
+            whole = mapped_array(content, start + prod(found) * kind.itemsize)
     except FileNotFoundError:
         raise FileNotFoundError(f"{name} is missing") from None
-    except (ValueError, EOFError, SyntaxError, TokenError) as error:
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError) as error:
         raise ValueError(f"{name} is cut short, or is no plain array ({error})") from None
-    except OSError as error:
-        if error.errno == errno.EMFILE:
-            if _allow_more_files():
-                return _map(data, file, dtype, shape)
-            error.add_note(
-                "Each column of a store holds a file open. Raise the limit with ulimit -n, "
-                "or save many numbers as one column, with toys.flatten or toys.columns(X)."
-            )
-        raise
-    if (array.dtype.str, list(array.shape), array.flags.c_contiguous) != (dtype, shape, True):
-        raise ValueError(f"{name} holds {array.dtype.str} {array.shape}, not {dtype} {shape}")
-    return np.asarray(array)
-
-
-def _allow_more_files() -> bool:
-    """Each map holds a descriptor, and the usual soft limit is 256 or 1,024. Tells if it rose."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < (wanted := MOST_OPEN_FILES if hard < 0 else min(hard, MOST_OPEN_FILES)):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            return True
-    return False
+    if (kind.str, list(found), is_turned) != (dtype, shape, False):
+        raise ValueError(f"{name} holds {kind.str} {found}, not {dtype} {shape}")
+    return np.ndarray(found, kind, whole, start)
 
 
 def _reopened(folder: str, check: bool) -> Folder:

@@ -25,7 +25,7 @@ Results = Generator[Any]
 _worker = threading.local()
 
 
-def mapped(job: Job, spans: Iterator[range], workers: int) -> Results:
+def run_spans(job: Job, spans: Iterator[range], workers: int) -> Results:
     """``map(job, spans)``, which takes only a few spans ahead."""
     if workers and _may_fork():
         return _forked(job, spans, workers)

@@ -65,12 +65,12 @@ def datasets(
     return _datasets(shape, dtype, elements, min_size, max_size, kinds)
 
 
-class Column(NamedTuple):
+class DrawnColumn(NamedTuple):
     shape: CellShape
     dtype: np.dtype[Any]
     cells: Cells
 
-    def at(self, rows: Sequence[int]) -> Column:
+    def at(self, rows: Sequence[int]) -> DrawnColumn:
         return self._replace(cells=[self.cells[i].copy() for i in rows])
 
     @property
@@ -78,19 +78,19 @@ class Column(NamedTuple):
         return self.shape is not None and None not in self.shape
 
 
-class Table(NamedTuple):
+class DrawnTable(NamedTuple):
     """A dataset's values, before they have a container."""
 
-    columns: Sequence[Column]
+    columns: Sequence[DrawnColumn]
     length: int
     names: tuple[str, ...] = ()
 
-    def at(self, rows: Sequence[int]) -> Table:
-        return Table([column.at(rows) for column in self.columns], len(rows), self.names)
+    def at(self, rows: Sequence[int]) -> DrawnTable:
+        return DrawnTable([column.at(rows) for column in self.columns], len(rows), self.names)
 
-    def only(self, positions: Sequence[int]) -> Table:
+    def only(self, positions: Sequence[int]) -> DrawnTable:
         names = tuple(self.names[j] for j in positions) if self.names else ()
-        return Table([self.columns[j] for j in positions], self.length, names)
+        return DrawnTable([self.columns[j] for j in positions], self.length, names)
 
 
 class Foreign:
@@ -153,7 +153,7 @@ def _checked_kinds(kinds: Any) -> list[str]:
 
 def draw_table(
     draw: st.DrawFn, shape: Any, dtype: Any, elements: Any, sizes: tuple[int, int]
-) -> Table:
+) -> DrawnTable:
     if shape is None:
         counts = [len(each) for each in (dtype, elements) if isinstance(each, tuple | list)]
         shape = draw(shapes(min_columns=counts[0], max_columns=counts[0]) if counts else shapes())
@@ -165,8 +165,8 @@ def draw_table(
     if not shape:
         raise InvalidArgument("shape needs at least one column. One scalar column is ((),).")
     drawn = draw_columns(draw, shape, dtype, elements, sizes)
-    filled = [Column(each, *pair) for each, pair in zip(shape, drawn, strict=True)]
-    return Table(filled, len(filled[0].cells), names)
+    filled = [DrawnColumn(each, *pair) for each, pair in zip(shape, drawn, strict=True)]
+    return DrawnTable(filled, len(filled[0].cells), names)
 
 
 def _in_order(argument: Any, names: tuple[str, ...]) -> Any:
@@ -175,7 +175,7 @@ def _in_order(argument: Any, names: tuple[str, ...]) -> Any:
     return [argument[name] for name in names] if is_by_name else argument
 
 
-def draw_backing(draw: st.DrawFn, table: Table, kind: str) -> Any:
+def draw_backing(draw: st.DrawFn, table: DrawnTable, kind: str) -> Any:
     """A dataset of this kind that holds the table."""
     if kind == "view":
         leaves = draw(st.sampled_from(KINDS[:-1]))
@@ -196,7 +196,7 @@ def draw_backing(draw: st.DrawFn, table: Table, kind: str) -> Any:
     return Shown(dataset, recipe) if isinstance(dataset, View) else dataset
 
 
-def draw_container(draw: st.DrawFn, column: Column, kind: str) -> tuple[Any, str]:
+def draw_container(draw: st.DrawFn, column: DrawnColumn, kind: str) -> tuple[Any, str]:
     """One column as a list, array or tensor, and what to call that."""
     if kind != "list" and column.is_fixed:
         return _laid_out(draw, _stacked(column), kind)
@@ -211,7 +211,7 @@ def draw_container(draw: st.DrawFn, column: Column, kind: str) -> tuple[Any, str
     return (cells, "list") if kind == "list" else (objects(cells), "array of objects")
 
 
-def _stacked(column: Column) -> _Array:
+def _stacked(column: DrawnColumn) -> _Array:
     shape: Any = column.shape
     return np.array(column.cells, column.dtype).reshape(len(column.cells), *shape)
 
@@ -228,13 +228,13 @@ def _laid_out(draw: st.DrawFn, array: _Array, kind: str) -> tuple[Any, str]:
     return LAYOUTS[layout](array), f"{layout}array"
 
 
-def _rows(draw: st.DrawFn, table: Table) -> list[Any]:
+def _rows(draw: st.DrawFn, table: DrawnTable) -> list[Any]:
     schema = Schema(dict if table.names else tuple, table.names)
     cells = [draw_container(draw, column, "list")[0] for column in table.columns]
     return list(map(schema.pack, zip(*cells, strict=True)))
 
 
-def _leaf(draw: st.DrawFn, table: Table, kind: str) -> tuple[Any, str]:
+def _leaf(draw: st.DrawFn, table: DrawnTable, kind: str) -> tuple[Any, str]:
     if kind == "list":
         return _rows(draw, table), "list"
     if kind == "foreign":
@@ -245,12 +245,12 @@ def _leaf(draw: st.DrawFn, table: Table, kind: str) -> tuple[Any, str]:
     return view, f"columns({', '.join(recipes)})"
 
 
-def _composed(draw: st.DrawFn, table: Table, leaves: str, depth: int) -> tuple[Any, str]:
+def _composed(draw: st.DrawFn, table: DrawnTable, leaves: str, depth: int) -> tuple[Any, str]:
     """Undo a random operation on the table, so that doing it gives the table back."""
     if not depth:
         return _leaf(draw, table, leaves)
 
-    def part(table: Table) -> tuple[Any, str]:
+    def part(table: DrawnTable) -> tuple[Any, str]:
         return _composed(draw, table, leaves, draw(st.integers(0, depth - 1)))
 
     n, width = table.length, len(table.columns)

@@ -33,7 +33,7 @@ class Preview(NamedTuple):
     png: bytes | None = None
 
 
-class Column:
+class Figures:
     """Figures that are gathered a cell at a time."""
 
     def __init__(self, name: Any) -> None:

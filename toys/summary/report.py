@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from toys.summary.columns import MOST_CHARACTERS, Column, Preview, share
+from toys.summary.columns import MOST_CHARACTERS, Figures, Preview, share
 from toys.summary.thumbnails import SIDE
 
 SHOWN_ROWS, ROWS_IN_TEXT = 5, 3
@@ -22,7 +22,7 @@ class Summary:
     """What :func:`toys.describe` found. It shows itself as text or as HTML."""
 
     caption: str
-    columns: list[Column]
+    columns: list[Figures]
     count: int
     """How many rows were read."""
     shown: list[int]
@@ -65,7 +65,7 @@ class Summary:
 
     def _charts(self) -> Iterable[tuple[str, list[tuple[str, str, float]]]]:
         """Each bar has a label, a count, and a size of at most 1."""
-        for title, bars in filter(None, map(Column.chart, self.columns)):
+        for title, bars in filter(None, map(Figures.chart, self.columns)):
             counts = [n for _, n in bars]
             yield title, [(label, share(n, sum(counts)), n / max(counts)) for label, n in bars]
 

@@ -21,7 +21,7 @@ from toys.ops.select import pick
 from toys.ops.stream import Shards
 from toys.ops.subset import take
 from toys.sources import adapt
-from toys.summary.columns import Column
+from toys.summary.columns import Figures
 from toys.summary.report import SHOWN_ROWS, Summary, counted
 
 MOST_COLUMNS = 40
@@ -140,7 +140,7 @@ class Tally:
     """The columns of the rows that have been read. No row is kept, since photos are large."""
 
     def __init__(self) -> None:
-        self.columns: dict[Any, Column] = {}
+        self.columns: dict[Any, Figures] = {}
         self.keys: set[Any] = set()
         self.shown: list[int] = []
         self.count = self.width = 0
@@ -169,10 +169,10 @@ class Tally:
                 self._column(schema, schema.width - 1).classes = known.meaning.classes
             self.count += 1
 
-    def _column(self, schema: Schema, j: int) -> Column:
+    def _column(self, schema: Schema, j: int) -> Figures:
         name = schema.names[j]
         key = (name,) if schema.container is dict else (name, j)
-        column = self.columns.get(key) or Column(j if name is None else name)
+        column = self.columns.get(key) or Figures(j if name is None else name)
         if len(self.columns) < MOST_COLUMNS:
             self.columns[key] = column
         self.keys.add(key)

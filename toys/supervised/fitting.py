@@ -36,9 +36,9 @@ from toys.estimators.base import BaseEstimator
 from toys.estimators.data import advising_held_out, columns_of, stacking_lists, unsplit, zipped
 from toys.estimators.features import Features
 from toys.estimators.matrices import refuse_bad_cell, size_of
-from toys.estimators.parts import part_of, rows_of, stand_in
+from toys.estimators.parts import part_of, row_numbers, stand_in
 from toys.estimators.ranks import pooled
-from toys.estimators.reading import REORDERING, Chunk, chunks
+from toys.estimators.reading import REORDERING, ArrayChunk, chunks
 from toys.estimators.streaming import Data, OpenStream, head, needs_rows
 from toys.estimators.weights import Weights, all_weights, check_row_order, nonzero, weights_in
 from toys.loader.batches import batches
@@ -203,10 +203,10 @@ class GradientDescent(BaseEstimator):
 
         def part(each: View) -> Part:
             _check_rows(each, "train" if each is train else "validate")
-            own = None if weights is None else nonzero(weights[rows_of(each, ds)])
+            own = None if weights is None else nonzero(weights[row_numbers(each, ds)])
             return Part(part_of(each, ds, held_out=each is held_out), own)
 
-        return rows_of(train, ds), part(train), part(held_out)
+        return row_numbers(train, ds), part(train), part(held_out)
 
     def _validation_for(self, model: Network) -> Part:
         """The caller's own rows, which are weighed if they have the fit's column of weights."""
@@ -222,7 +222,7 @@ class GradientDescent(BaseEstimator):
         """The loader's, for the columns in the order in which they are learnt."""
         return after_column_change(normalised(self._loader), lambda key: [self._roles.moved(key)])
 
-    def _read(self, model: Network, part: Part) -> Iterator[Chunk]:
+    def _read(self, model: Network, part: Part) -> Iterator[ArrayChunk]:
         """Every row, under those of the loader's arguments that allow it."""
         loader = {
             name: value for name, value in self._arguments().items() if name not in REORDERING

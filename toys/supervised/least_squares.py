@@ -14,15 +14,15 @@ from toys.estimators.base import Regressor, Settings
 from toys.estimators.data import is_in_arrays
 from toys.estimators.matrices import (
     Layout,
+    as_matrix,
     check_layout,
     layout_of,
     numeric,
     refuse_bad_cell,
-    side_by_side,
 )
 from toys.estimators.model import Model
 from toys.estimators.ranks import pooled
-from toys.estimators.reading import Chunk, chunks
+from toys.estimators.reading import ArrayChunk, chunks
 from toys.estimators.streaming import Data, head
 from toys.estimators.weights import Weights, no_weight
 from toys.supervised.centring import Rows, least_rows
@@ -163,23 +163,23 @@ def _epsilons(columns: list[NDArray[Any]]) -> NDArray[Any]:
     return np.repeat(each, [column[0].size for column in columns])
 
 
-def _rows_of(chunk: Chunk, columns: Any = None) -> Rows:
+def _rows_of(chunk: ArrayChunk, columns: Any = None) -> Rows:
     """A chunk's rows that weigh anything."""
     *features, target = columns or _numbers_in(chunk)
-    rows = Rows(side_by_side(features), side_by_side([target]), chunk.weights)
+    rows = Rows(as_matrix(features), as_matrix([target]), chunk.weights)
     if chunk.weights is None or chunk.weights.all():
         return rows
     return Rows(*[each[chunk.weights > 0] for each in (rows.X, rows.Y, chunk.weights)])
 
 
-def _numbers_in(chunk: Chunk) -> list[NDArray[Any]]:
+def _numbers_in(chunk: ArrayChunk) -> list[NDArray[Any]]:
     return [numeric(chunk, each) for each in (*chunk.features, chunk.target)]
 
 
-def _reduced(read: Iterable[Chunk], will_refine: bool) -> tuple[Triangle, _Shapes] | None:
+def _reduced(read: Iterable[ArrayChunk], will_refine: bool) -> tuple[Triangle, _Shapes] | None:
     """The triangle of all the rows, if there are any."""
     reduction = shapes = None
-    waiting: list[tuple[Chunk, Rows]] = []
+    waiting: list[tuple[ArrayChunk, Rows]] = []
     count = 0
 
     def add() -> Reduction:

@@ -11,13 +11,13 @@ from torch import nn
 from toys.core.pickling import kept_as
 from toys.estimators.matrices import (
     Layout,
+    as_matrix,
     check_layout,
     layout_of,
     numeric,
     refuse_bad_cell,
-    side_by_side,
 )
-from toys.estimators.reading import Chunk
+from toys.estimators.reading import ArrayChunk
 from toys.transforms.moments import Moments
 
 
@@ -33,12 +33,12 @@ class Survey(NamedTuple):
         return Survey(self.layout, self.rows + other.rows, self.moments | other.moments)
 
 
-def surveyed(chunks: Iterable[Chunk], *, of_target: bool) -> list[Survey]:
+def surveyed(chunks: Iterable[ArrayChunk], *, of_target: bool) -> list[Survey]:
     """A list of one, or of none if there are no rows."""
 
-    def of(chunk: Chunk) -> Survey:
+    def of(chunk: ArrayChunk) -> Survey:
         features = [numeric(chunk, column) for column in chunk.features]
-        matrix = side_by_side(features + ([numeric(chunk, chunk.target)] if of_target else []))
+        matrix = as_matrix(features + ([numeric(chunk, chunk.target)] if of_target else []))
         if not np.isfinite(matrix).all():
             refuse_bad_cell(chunk)
         return Survey(layout_of(features), len(matrix), Moments.of(matrix, chunk.weights))

@@ -15,13 +15,14 @@ from torch import nn
 from torch.nn import functional
 
 from toys.blocks.dense import to_device
+from toys.blocks.export import gaps_in
 from toys.core.errors import abridged
 from toys.core.pickling import kept_as
 from toys.core.signatures import parameters_of
 from toys.estimators.data import targets
 from toys.estimators.matrices import numeric
 from toys.estimators.model import Model
-from toys.estimators.reading import Chunk
+from toys.estimators.reading import ArrayChunk
 from toys.estimators.streaming import Data, head
 from toys.estimators.weights import nonzero
 from toys.supervised.mlp import MLP
@@ -68,11 +69,11 @@ class Objective:
     def __init__(self, ds: Data, loss: Loss | None) -> None:
         self.loss = loss
 
-    def outputs(self, sample: Chunk) -> int:
+    def outputs(self, sample: ArrayChunk) -> int:
         """How many values a row the default module must give."""
         raise NotImplementedError
 
-    def prepare(self, model: Network, outputs: torch.Tensor, sample: Chunk) -> None:
+    def prepare(self, model: Network, outputs: torch.Tensor, sample: ArrayChunk) -> None:
         """Learn what the module gives for a first few rows."""
         raise NotImplementedError
 
@@ -121,10 +122,10 @@ class Regression(Objective):
     unit: torch.Tensor | None = None
     """What each target's errors are measured in, so that its scale does not affect training."""
 
-    def outputs(self, sample: Chunk) -> int:
+    def outputs(self, sample: ArrayChunk) -> int:
         return prod(numeric(sample, sample.target).shape[1:])
 
-    def prepare(self, model: Network, outputs: torch.Tensor, sample: Chunk) -> None:
+    def prepare(self, model: Network, outputs: torch.Tensor, sample: ArrayChunk) -> None:
         model.shape = numeric(sample, sample.target).shape[1:]
         if isinstance(mlp := model.module, MLP) and self.loss is None:
             self.unit = mlp.scale[mlp.inputs :].reshape(model.shape)
@@ -159,21 +160,17 @@ class Classification(Objective):
                 "Turn one-hot rows into labels with toys.map."
             )
         labels = labels.reshape(-1)
-        if labels.dtype == object:
-            missing = [label is None or label != label for label in labels]
-        else:
-            missing = list(~np.isfinite(labels)) if labels.dtype.kind == "f" else []
-        if any(missing):
-            row = missing.index(True)
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else gaps_in(labels)
+        for row in np.flatnonzero(missing):
             kind = "NaN" if labels[row] != labels[row] else labels[row]
             raise ValueError(f"row {row}, {where} holds {kind}. Drop such rows with toys.filter.")
         check_classification_targets(labels)
         self.classes, self.strata = np.unique(labels, return_inverse=True)
 
-    def outputs(self, sample: Chunk) -> int:
+    def outputs(self, sample: ArrayChunk) -> int:
         return len(self.classes)
 
-    def prepare(self, model: Network, outputs: torch.Tensor, sample: Chunk) -> None:
+    def prepare(self, model: Network, outputs: torch.Tensor, sample: ArrayChunk) -> None:
         self._check_logits(model.module)
         classes, count = self.classes, prod(outputs.shape[1:])
         are_positions = classes.dtype.kind in "iu" and 0 <= classes[0] and classes[-1] < count

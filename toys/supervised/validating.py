@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from toys.estimators.ranks import pooled
-from toys.estimators.reading import Chunk
+from toys.estimators.reading import ArrayChunk
 from toys.supervised.objectives import Network, Objective
 from toys.supervised.training import Losses
 
@@ -17,11 +17,11 @@ LOT_SIZE = 2**24
 Outcome = tuple[torch.Tensor, torch.Tensor, Any]
 
 
-def losses(model: Network, objective: Objective, read: Iterable[Chunk], shard: bool) -> Losses:
+def losses(model: Network, objective: Objective, read: Iterable[ArrayChunk], shard: bool) -> Losses:
     """The loss over many batches at once: with class weights, say, it is no mean of theirs."""
     device = model.placement()[1]
 
-    def outcome(chunk: Chunk) -> Outcome:
+    def outcome(chunk: ArrayChunk) -> Outcome:
         outputs, target = objective.aligned(model.module(*model.inputs(chunk)), chunk.target)
         return outputs, target, objective.weights_for(target, chunk.weights)
 

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, get_worker_info
 from toys.core.generators import Generators, held_by, is_library, reachable
 from toys.core.hints import hints_of
 from toys.core.randomness import generators_kept
+from toys.core.trees import same
 from toys.loader.frameworks import show_in_worker
 from toys.sources import adapt, needs_view
 from toys.view import View
@@ -36,10 +37,6 @@ def _unpickled_task(pickled: bytes) -> _Task:
     return _Task(cloudpickle.loads(pickled))
 
 
-def _unchanged(result: Any) -> Any:
-    return result
-
-
 def start_method() -> str:
     """Forking is quick and takes any dataset, but is only safe on Linux and without CUDA."""
     return "fork" if sys.platform == "linux" and not torch.cuda.is_initialized() else "spawn"  # type: ignore[no-untyped-call]
@@ -54,7 +51,7 @@ def in_workers(run: Callable[[], Any], count: int) -> list[Any]:
             batch_size=None,
             sampler=range(count),
             num_workers=count,
-            collate_fn=_unchanged,
+            collate_fn=same,
             multiprocessing_context=start_method(),
             generator=torch.Generator().manual_seed(0),
         )

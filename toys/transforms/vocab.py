@@ -19,6 +19,7 @@ from toys.core.checks import at_least
 from toys.core.errors import abridged
 from toys.core.pickling import exported_by, kept_as
 from toys.core.schema import ARRAYS
+from toys.core.trees import tupled
 from toys.node.scan import each_row
 from toys.sources import recognise
 from toys.transforms.arrays import as_ids
@@ -226,7 +227,7 @@ class Vocab(Transform):
         match saved := json.loads(Path(path).read_bytes()):
             case {"reserved": int(reserved), "tokens": list(tokens)}:
                 vocab = Vocab({}) if reserved else Labels(())
-                vocab._number(map(_tupled, tokens), reserved)
+                vocab._number(map(tupled, tokens), reserved)
                 if "unknown" in saved:
                     vocab.unknown_id = saved["unknown"]
                 return vocab
@@ -314,8 +315,3 @@ def _sorted(tokens: Iterable[Any]) -> list[Any]:
         return sorted(listed)
     except TypeError:
         return sorted(listed, key=lambda token: repr(_plain(token)))
-
-
-def _tupled(token: Any) -> Any:
-    """JSON has turned tuples, such as n-grams, into lists."""
-    return tuple(map(_tupled, token)) if isinstance(token, list) else token

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from toys.blocks import Block, Dense, Objects
-from toys.blocks.dense import OfKind, Subclassed, numpy_alias
+from toys.blocks.dense import Subclassed, numpy_alias
 from toys.core.selections import Index
 from toys.core.trees import copied
 from toys.node.reader import Staged
@@ -120,20 +120,20 @@ def _applied(plan: Plan, images: Any, draws: Index, result: Pixels | None = None
 
 def _block(plan: Plan, pixels: Any) -> Block:
     if plan.form.kind == "image":
-        return (Subclassed if type(pixels) is np.ndarray else OfKind)(pixels, tv_tensors().Image)
+        return Subclassed(pixels, tv_tensors().Image)
     return Dense(pixels, "torch")
 
 
 def _stacked(block: Block) -> tuple[Form | None, Any]:
     """The form and the pixels of a block that is one array of images."""
-    if type(block) not in (Dense, PilImages, Subclassed, OfKind) or not block.length:
+    if type(block) not in (Dense, PilImages, Subclassed) or not block.length:
         return None, None
     assert isinstance(block, Dense)
     pixels = block.data
     kind: Any = (
         "pil" if type(block) is PilImages else "array" if block.cells == "numpy" else "tensor"
     )
-    if isinstance(block, OfKind):
+    if isinstance(block, Subclassed):
         kind = "image" if block.kind is tv_tensors().Image else None
     if kind in ("pil", "array") and pixels.ndim in (3, 4):
         pixels = pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)

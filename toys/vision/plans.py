@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from toys.blocks.dense import beside
+from toys.blocks.dense import on_device_of
 from toys.core.selections import Index
 from toys.vision.known import is_v2
 from toys.vision.words import UNIFORM
@@ -269,11 +269,11 @@ def _normalized(mean: Pixels, std: Pixels, pixels: Pixels, _: Batch) -> Pixels:
 def _padded_tensor(sides: Sequence[int], fill: Pixels, mode: Any, pixels: Tensor, _: Index) -> Any:
     (left, top, right, bottom), (rows, channels, height, width) = sides, pixels.shape
     if mode != "constant":
-        down = beside(pixels, np.pad(np.arange(height), (top, bottom), mode))
-        across = beside(pixels, np.pad(np.arange(width), (left, right), mode))
+        down = on_device_of(pixels, np.pad(np.arange(height), (top, bottom), mode))
+        across = on_device_of(pixels, np.pad(np.arange(width), (left, right), mode))
         return pixels[:, :, down[:, None], across]
     result = pixels.new_empty(rows, channels, top + height + bottom, left + width + right)
-    result[:] = beside(pixels, fill) if len(fill) > 1 else fill.item()
+    result[:] = on_device_of(pixels, fill) if len(fill) > 1 else fill.item()
     result[:, :, top : top + height, left : left + width] = pixels
     return result
 
@@ -282,12 +282,12 @@ def _cropped_tensor(
     places: list[int | None], height: int, width: int, pixels: Tensor, draws: Index
 ) -> Tensor:
     corners = [np.zeros(len(draws), np.intp) if k is None else draws[:, k] for k in places]
-    rows, top, left = beside(pixels, np.stack([np.arange(len(draws)), *corners]))
+    rows, top, left = on_device_of(pixels, np.stack([np.arange(len(draws)), *corners]))
     return pixels.unfold(2, height, 1).unfold(3, width, 1)[rows, :, top, left]
 
 
 def _flipped_tensor(place: int, below: float, axis: int, pixels: Tensor, draws: Index) -> Tensor:
-    is_flipped = beside(pixels, draws[:, place, None, None, None] < below)
+    is_flipped = on_device_of(pixels, draws[:, place, None, None, None] < below)
     return pixels.flip(axis).where(is_flipped, pixels)
 
 
@@ -301,7 +301,7 @@ def _scaled_tensor(operation: np.ufunc, by: Any, pixels: Tensor, draws: Index) -
 
 
 def _normalized_tensor(mean: Pixels, std: Pixels, pixels: Tensor, _: Index) -> Tensor:
-    return pixels.sub_(beside(pixels, mean)).div_(beside(pixels, std))
+    return pixels.sub_(on_device_of(pixels, mean)).div_(on_device_of(pixels, std))
 
 
 _ON_DEVICE: dict[Any, Callable[..., Any]] = {
