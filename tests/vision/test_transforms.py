@@ -22,7 +22,7 @@ import toys
 from tests.gpu import waits_for_the_gpu
 from tests.photos import made, scene
 from tests.support import assert_identical, generator_states, needs_cuda, seed_all, told
-from toys.vision.words import UNIFORM, draw_row, draw_rows
+from toys.core.words import UNIFORM, draw_row, draw_rows
 
 NAMES = "MNIST FashionMNIST KMNIST EMNIST QMNIST CIFAR10 CIFAR100 SVHN".split()
 ROWS = 11

@@ -85,11 +85,13 @@ def _refilled(container: Any, items: list[Any]) -> Any:
 def copied(value: Any) -> Any:
     """A value whose containers and arrays can be changed without harm to the original."""
     kind = type(value)
-    if kind in ATOMS:
-        return value
+    if kind is np.ndarray:
+        return value.copy()
     if kind is tuple:  # The usual rows take half the time this way.
         return tuple([cell if type(cell) in ATOMS else copied(cell) for cell in value])
-    return value.copy() if kind is np.ndarray else map_leaves(_copy, value)
+    if kind is dict:
+        return {name: cell if type(cell) in ATOMS else copied(cell) for name, cell in value.items()}
+    return value if kind in ATOMS else map_leaves(_copy, value)
 
 
 def _copy(leaf: Any) -> Any:
@@ -117,6 +119,8 @@ def nbytes_of(value: Any) -> int:
         return 32
     if isinstance(value, np.ndarray):
         return value.nbytes
+    if kind is dict:
+        return sum(map(nbytes_of, value.values()))
     if kind is str or kind is bytes:
         return len(value) + 50
     if kind is list and value and type(value[0]) in (int, float):

@@ -42,7 +42,7 @@ class Node:
     foreign = False
     """Whether rows come from the user's object as they are, so that gathering gains nothing."""
     is_fixed = False
-    """For a source, whether its values are beyond the user's reach, as those of a file are."""
+    """For a source, whether its values are beyond the user's reach, so may be read early."""
     frame = False
     """Whether the children are the columns of one table of the user's, such as a DataFrame."""
     root: Origin | None = None

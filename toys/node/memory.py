@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import from_numpy
 
-from toys.blocks import Block, Dense, Objects, Table, Zipped, table_of
+from toys.blocks import Block, Dense, Objects, Table, Text, Zipped, table_of
 from toys.blocks.dense import is_plain, numpy_alias, taker
 from toys.core.schema import NO_MEANING, Meaning
 from toys.core.selections import Index
@@ -25,6 +25,7 @@ class InMemory(Node):
         data = vars(block).get("data", block)
         self.block, self.identity = block, data
         self.foreign = type(block) is Objects and not block.loose
+        self.is_fixed = type(block) is Text
         is_indexable = type(block) is Objects or (type(block) is Dense and block.is_indexable)
         self.items: Any = data if is_indexable else None
 

@@ -9,6 +9,7 @@ from toys.core.errors import note_row
 from toys.core.request import Request
 from toys.core.selections import Index
 from toys.core.trees import copied
+from toys.core.words import draw_rows
 
 
 class Reader(NamedTuple):
@@ -72,15 +73,14 @@ class Staged(Deferred):
     place, and has the rest done for all the rows together.
     """
 
+    ranges: tuple[int, ...] | None = None
+    """If each step only draws a number below each of these from torch, one call can draw all."""
+
     def steps(self) -> Iterator[Any]:
         raise NotImplementedError
 
-    def finished(self, steps: list[Any]) -> Block:
+    def finished(self, steps: Any) -> Block:
         raise NotImplementedError
-
-    def at_once(self) -> Block | None:
-        """The finished block, if there is a quicker way when no other code waits for its turn."""
-        return None
 
 
 def deferred_in(block: Block) -> list[Deferred]:
@@ -96,8 +96,8 @@ def deferred_in(block: Block) -> list[Deferred]:
 
 def _run(waiting: list[Deferred], block: Block, rows: Index, keeping: bool) -> Block:
     count = len(waiting)
-    if count == 1 and isinstance(only := waiting[0], Staged) and (done := only.at_once()):
-        return _replaced(block, only, done)
+    if count == 1 and isinstance(only := waiting[0], Staged) and only.ranges is not None:
+        return _replaced(block, only, only.finished(draw_rows(only.ranges, only.length)))
     iterators = [each.steps() if isinstance(each, Staged) else iter(each) for each in waiting]
     iterators = [map(copied, each) for each in iterators] if keeping else iterators
     values: list[Any] = []

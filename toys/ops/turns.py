@@ -41,6 +41,8 @@ class Turns(Staged):
         owners = np.repeat(np.arange(len(blocks)), list(map(len, places)))
         self.owners: list[int] = owners[inverse(np.concatenate(places))].tolist()
         super().__init__(self._in_turn(list(map(iter, blocks))), len(owners))
+        ranges = {block.ranges if isinstance(block, Staged) else None for block in blocks}
+        self.ranges = ranges.pop() if len(ranges) == 1 else None
 
     def _in_turn(self, sources: list[Iterator[Any]]) -> Iterator[Any]:
         return map(next, map(sources.__getitem__, self.owners))
@@ -48,7 +50,7 @@ class Turns(Staged):
     def steps(self) -> Iterator[Any]:
         return self._in_turn([b.steps() if isinstance(b, Staged) else iter(b) for b in self.blocks])
 
-    def finished(self, steps: list[Any]) -> Block:
+    def finished(self, steps: Any) -> Block:
         done = []
         for block, places in zip(self.blocks, self.places, strict=True):
             own = [steps[place] for place in places.tolist()]

@@ -110,6 +110,8 @@ def _splits_as_bytes(encoding: str) -> bool:
 class Lines(Source):
     """Line ``i``, in file ``k``, spans from ``starts[i + k]`` to the byte before the next start."""
 
+    is_fixed = True
+
     def __init__(self, files: Sequence[File], encoding: str) -> None:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
         self.codec = codec if _splits_as_bytes(encoding) else "utf-8"

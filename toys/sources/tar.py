@@ -122,6 +122,8 @@ def _members(file: File) -> Iterator[tuple[str, str, int, int]]:
 class Members(Source):
     """The bytes at these ``spans`` of the files. File ``k`` has the rows from ``bounds[k]`` on."""
 
+    is_fixed = True
+
     def __init__(self, files: Sequence[File], bounds: Index, spans: Index) -> None:
         has_gaps = spans.min(initial=0) < 0
         super().__init__(len(spans), SCALAR._replace(loose="text" if has_gaps else ""))

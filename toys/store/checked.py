@@ -101,7 +101,10 @@ class Guard:
 
 
 class Checked(Node):
-    """The values of a node over mapped files, whose bytes a guard sees first."""
+    """The values of a node over mapped files, whose bytes a guard sees first.
+
+    It does not say that it ``is_fixed``: one mapped array is read fastest a batch at a time.
+    """
 
     shapes_only = False
 

@@ -12,11 +12,11 @@ from toys.blocks import Block, Dense, Objects
 from toys.blocks.dense import Subclassed, numpy_alias
 from toys.core.selections import Index
 from toys.core.trees import copied
+from toys.core.words import draw_row
 from toys.node.reader import Staged
 from toys.vision.photos import library
 from toys.vision.plans import DTYPES, Batch, Form, Pixels, Plan
 from toys.vision.recipes import Recipe, as_pixels, tv_tensors
-from toys.vision.words import draw_row, draw_rows
 
 CHUNK_NUMBERS = 2**18
 """So many numbers at a time stay in the processor's cache from one transform to the next."""
@@ -54,6 +54,7 @@ class Pictures(Staged):
         self.pixels: Any = pixels
         self.plan = None if recipe.head else recipe.plan(form)
         """For inputs that are one array, whose rows only have to draw."""
+        self.ranges = tuple(self.plan.ranges) if self.plan else None
 
     def _each(self, function: Callable[[Any], Any]) -> Iterator[Any]:
         values = self.inputs if self.recipe.resizes_only else self.inputs.own_values()
@@ -78,9 +79,6 @@ class Pictures(Staged):
         if self.plan is None:
             return self._each(self._step)
         return map(draw_row, [self.plan.ranges] * self.length)
-
-    def at_once(self) -> Block | None:
-        return self.finished(draw_rows(self.plan.ranges, self.length)) if self.plan else None
 
     def finished(self, steps: Any) -> Block:
         if self.plan:

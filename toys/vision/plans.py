@@ -12,8 +12,8 @@ from torch import Tensor
 
 from toys.blocks.dense import on_device_of
 from toys.core.selections import Index
+from toys.core.words import UNIFORM
 from toys.vision.known import is_v2
-from toys.vision.words import UNIFORM
 
 Pixels = NDArray[Any]
 """Images as (rows, channels, height, width), with any strides. An operation may change them."""
