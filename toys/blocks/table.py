@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any, Self
 
+import numpy as np
+
 from toys.blocks.base import Block
 from toys.blocks.dense import Dense
 from toys.blocks.objects import Objects
 from toys.core.align import Described, merged
 from toys.core.errors import BatchError, abridged
 from toys.core.schema import ATOMS, BARE, Schema, schema_of, side_by_side
-from toys.core.selections import Index
+from toys.core.selections import Index, inverse
 
 
 class Table(Block):
@@ -79,6 +81,11 @@ def join(blocks: Sequence[Block]) -> Block:
     schemas = [block.schema for block in blocks]
     values = list(chain.from_iterable(map(Schema.showing_names, schemas, blocks)))
     return Objects(values, next((schema.loose for schema in schemas if schema.loose), ""))
+
+
+def woven(blocks: Sequence[Block], places: Sequence[Index]) -> Block:
+    """The block that has each of these blocks' values at its places, which are in order."""
+    return join(blocks).take(inverse(np.concatenate(places))) if len(blocks) > 1 else blocks[0]
 
 
 def table_of(block: Block, source: Described | None = None) -> Table:

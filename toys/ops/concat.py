@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from toys.blocks import Block, Dense, Objects, Ragged, Table, join
+from toys.blocks import Block, Dense, Objects, Ragged, Table
 from toys.blocks.dense import to_tensor
 from toys.blocks.scattered import ScatteredBlocks
+from toys.blocks.table import woven
 from toys.core.align import lined_up_row
 from toys.core.chunking import Chunking
 from toys.core.computed import Computed
@@ -21,7 +22,7 @@ from toys.core.lineage import lineage_of
 from toys.core.origins import Origin
 from toys.core.request import Request
 from toys.core.schema import Schema, end_to_end
-from toys.core.selections import Index, Selection, as_index, grouped, inverse
+from toys.core.selections import Index, Selection, as_index, grouped
 from toys.node import Deferred, Node, Reader
 from toys.node.base import cached_if_found
 from toys.node.columns import columns_at
@@ -234,13 +235,14 @@ class Concat(Node):
         routes = list(self._route(request.rows)) or [(0, request.rows, request.rows)]
         blocks: list[Block] = [gather_of(k)(request.part(rows, at)) for k, at, rows in routes]
         may_have_names = not (self.schema.known or all(map(_has_no_tuple_names, blocks)))
+        places = [at for _, at, _ in routes]
         block: Block
         if len(blocks) == 1 and not may_have_names:
             block = blocks[0]
-        elif not may_have_names and (staged := in_turns(blocks, [at for _, at, _ in routes])):
+        elif not may_have_names and (staged := in_turns(blocks, places)):
             block = staged
         elif not (may_have_names or any(map(deferred_in, blocks)) or _are_unlike(blocks)):
-            block = join(blocks).take(inverse(np.concatenate([at for _, at, _ in routes])))
+            block = woven(blocks, places)
         else:
             owners = (self.offsets.searchsorted(request.rows, "right") - 1).tolist()
             sources = {k: iter(each) for (k, _, _), each in zip(routes, blocks, strict=True)}

@@ -1,4 +1,4 @@
-"""``names``, ``arrays``, ``to_frame`` and ``lengths``."""
+"""``names``, ``arrays`` and ``lengths``."""
 
 from collections import UserDict
 from typing import Any
@@ -19,7 +19,7 @@ from toys.node.scan import all_cells
 from toys.ops.select import cells_at
 from toys.sources import adapt
 
-_AS_ONE_COLUMN = "If each row is one sequence, make that one column with toys.columns(sequences)."
+AS_ONE_COLUMN = "If each row is one sequence, make that one column with toys.columns(sequences)."
 
 
 def names(ds: Any) -> tuple[Any, ...]:
@@ -62,7 +62,7 @@ def arrays(ds: Any) -> tuple[NDArray[Any], ...]:
 def _uneven(a: int, b: int) -> ValueError:
     return ValueError(
         f"cannot make an array of each column: row {a} and row {b} have different columns. "
-        + _AS_ONE_COLUMN
+        + AS_ONE_COLUMN
     )
 
 
@@ -103,7 +103,7 @@ def refuse_bare_sequences(node: Node) -> None:
         return
     schemas = set(map(schema_of, read(node, range(min(node.length, 100)))))
     if len(schemas) > 1 and all(schema.container in (list, np.ndarray) for schema in schemas):
-        raise ValueError(f"these rows have different numbers of columns. {_AS_ONE_COLUMN}")
+        raise ValueError(f"these rows have different numbers of columns. {AS_ONE_COLUMN}")
 
 
 def lengths_in(block: Block, rows: Index, key: Key, axis: int = 0) -> Index:
@@ -133,5 +133,5 @@ def _length(cell: Any, row: int, key: Key, axis: int) -> int:
             ) from None
         raise TypeError(
             f"row {row} of column {key!r} holds a single {type(cell).__name__}, which has no "
-            f"length. Choose another column. {_AS_ONE_COLUMN}"
+            f"length. Choose another column. {AS_ONE_COLUMN}"
         ) from None

@@ -27,7 +27,7 @@ from toys.node.base import cached_if_found, oversized
 from toys.node.reader import deferred_in
 from toys.ops.bins import Bins, best_fit, best_fit_within, cut_evenly
 from toys.ops.flow import Chunk, Flow, evaluated, flow_of
-from toys.ops.inspect import lengths_in, lengths_of_cells
+from toys.ops.inspect import AS_ONE_COLUMN, lengths_in, lengths_of_cells
 from toys.ops.select import cells_at
 from toys.ops.subset import take
 from toys.sources import adapt
@@ -108,7 +108,7 @@ def _check_sequence(cells: Block, schema: Schema, j: int) -> None:
     if not is_sequence:
         fix = "Encode it with toys.map, or keep only the sequences with toys.select."
         if schema.container in (list, np.ndarray):
-            fix = "If each row is one sequence, make that one column with toys.columns(sequences)."
+            fix = AS_ONE_COLUMN
         raise TypeError(
             f"pack needs a sequence of numbers in every column, but {schema.label(j)} holds "
             f"{type(cells.value(0)).__name__}. {fix}"

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from toys.blocks import Block, Objects, Table, join
+from toys.blocks import Block, Objects, Table
+from toys.blocks.table import woven
 from toys.core.selections import Index, inverse
 from toys.node.reader import Staged, deferred_in
 
@@ -23,14 +24,10 @@ def in_turns(blocks: Sequence[Block], places: Sequence[Index]) -> Block | None:
     if any(part.parts for column in columns for part in column):
         return None
     parts = [
-        Turns(column, places) if any(map(deferred_in, column)) else _in_order(column, places)
+        Turns(column, places) if any(map(deferred_in, column)) else woven(column, places)
         for column in columns
     ]
     return Table(first.schema, parts, sum(map(len, places)))
-
-
-def _in_order(blocks: Sequence[Block], places: Sequence[Index]) -> Block:
-    return join(blocks).take(inverse(np.concatenate(places)))
 
 
 class Turns(Staged):
@@ -55,4 +52,4 @@ class Turns(Staged):
         for block, places in zip(self.blocks, self.places, strict=True):
             own = [steps[place] for place in places.tolist()]
             done.append(block.finished(own) if isinstance(block, Staged) else Objects(own))
-        return _in_order(done, self.places)
+        return woven(done, self.places)

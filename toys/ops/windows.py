@@ -26,7 +26,6 @@ from toys.ops.codes import Codes, per_row
 from toys.ops.rearrange import may_be_assigned
 from toys.ops.subset import Subset, take
 from toys.sources import adapt
-from toys.sources.memmap import whole_map
 
 
 def windows(ds: Any, size: int, *, step: int = 1, ahead: int = 0, groups: Any = None) -> Node:
@@ -105,13 +104,18 @@ def _windows(source: Node, order: Index | None, size: int, span: int, step: int)
 
 
 def _in_order(cells: Node, order: Index | None) -> Node:
-    """Numbers in memory are copied into that order, where a window is read many times faster."""
+    """A frame's numbers are copied into that order, where a window is read many times faster."""
     if order is None:
         return cells
-    blocks = [each.in_memory() for each in cells.walk() if not each.children]
-    is_numbers = all(type(block) is Dense and whole_map(block.data) is None for block in blocks)
-    is_small = is_numbers and cells.schema.shape is not None and not cells.runs_code
-    return Copied(cells, order, False, False) if is_small else take(cells, order)
+    is_numbers = cells.schema.shape is not None and not cells.runs_code
+    is_held = is_numbers and all(_is_held(each) for each in cells.walk() if not each.children)
+    return Copied(cells, order, False, False) if is_held else take(cells, order)
+
+
+def _is_held(source: Node) -> bool:
+    """The user's own arrays and tensors are not: a copy would miss a change to them."""
+    block = source.block if type(source) is InMemory else None
+    return type(block) is Dense and type(block.data) is np.ndarray
 
 
 class Copied(Subset):

@@ -12,14 +12,15 @@ import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from toys.blocks import Block, Dense, Objects, join
+from toys.blocks import Block, Dense, Objects
 from toys.blocks.scattered import ScatteredBlocks
+from toys.blocks.table import woven
 from toys.core.checks import at_least
 from toys.core.chunking import Chunking
 from toys.core.origins import Origin
 from toys.core.portable import uncached
 from toys.core.schema import Schema
-from toys.core.selections import Index, grouped, inverse, offsets_of
+from toys.core.selections import Index, grouped, offsets_of
 from toys.disks.pools import ahead, in_parallel
 from toys.node import Node, Reader, Source, read
 from toys.node.convert import array_column
@@ -141,8 +142,7 @@ class Hand:
 def _by_group(groups: Index, gather: Callable[[int, Index], Block]) -> Block:
     """The block that holds, at the places of each group, what ``gather`` gives for them."""
     numbers, shares = zip(*grouped(groups), strict=True)
-    blocks = list(map(gather, numbers, shares))
-    return join(blocks).take(inverse(np.concatenate(shares))) if len(blocks) > 1 else blocks[0]
+    return woven(list(map(gather, numbers, shares)), shares)
 
 
 class Holding:
