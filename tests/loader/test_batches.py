@@ -393,3 +393,9 @@ def test_pinning_skips_what_is_on_the_gpu():
     ds = toys.columns(torch.ones(2), torch.ones(2, device="cuda"))
     on_cpu, on_gpu = next(iter(toys.batches(ds, 2, pin_memory=True)))
     assert on_cpu.is_pinned() and on_gpu.is_cuda
+
+
+def test_a_loader_without_a_seed_says_how_to_get_a_state():
+    with pytest.raises(AttributeError, match="seed="):
+        toys.batches(range(9), 2, shuffle=True).state_dict()
+    assert toys.batches(range(9), 2, shuffle=True, seed=0).state_dict()["epoch"] == 0

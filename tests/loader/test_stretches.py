@@ -31,7 +31,7 @@ class Counting(Chunks):
         self.loads[k] += 1
         return InMemory(Dense(np.arange(*self.bounds[k : k + 2])))
 
-    def origin(self):
+    def find_origin(self):
         return self.own
 
 

@@ -178,3 +178,24 @@ def test_copies_are_found_among_parts_that_were_added_in_a_loop():
     ds = reduce(toys.concat, [WHOLE[:20]] * 12)
     train, test = (set(toys.arrays(part)[0]) for part in toys.split(ds, 0.5))
     assert train and test and not train & test
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        toys.hint,
+        lambda ds: toys.select(ds, 0, 1),
+        lambda ds: toys.map(ds, abs, column=0),
+        lambda ds: toys.concat(ds[:1], toys.columns([2], [2])),
+    ],
+)
+def test_the_dtype_of_a_last_column_is_not_that_of_whole_rows(hide):
+    ids = [(1,), (2,)]
+    ds = toys.concat(hide(toys.zip(ids, np.array([1, 2]))), toys.zip(ids, np.array([0.5, 1.5])))
+    assert list(ds) == [(1, 1), (2, 2), (1, 0.5), (2, 1.5)]
+    assert {type(row[0]) for row in ds} == {int}
+
+
+def test_bare_arrays_of_other_lengths_get_one_dtype():
+    ds = toys.concat(np.ones((1, 2), int), np.full((1, 3), 0.5))
+    assert [row.dtype for row in ds] == [float, float]

@@ -57,6 +57,6 @@ def test_windows(make, size, step):
 def test_windows_of_interleaved_series_follow_a_change_to_their_array(kind):
     values = kind([0.0, 10.0, 1.0, 11.0])
     ds = toys.windows(toys.columns(values), 2, groups=[0, 1, 0, 1])
-    assert plain(list(ds)) == [([0, 1],), ([10, 11],)]
+    assert plain(list(ds)) == [[[0, 1]], [[10, 11]]]
     values -= 1
     assert plain(list(toys.batches(ds, 2))) == [[[[-1, 0], [9, 10]]]]

@@ -7,13 +7,14 @@ import pickle
 import datasets
 import numpy as np
 import PIL.Image
+import pyarrow as pa
 import pytest
 import torch
 from datasets import Array2D, ClassLabel, Features, List, Value
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 import toys
-from tests.support import assert_identical, plain, told
+from tests.support import assert_identical, leaves, plain, told
 
 N = 10
 COLUMNS = {
@@ -125,3 +126,23 @@ def test_empty_datasets_and_dicts_of_splits():
     assert list(toys.batches(empty)) == [] and toys.names(empty) == tuple(COLUMNS)
     with pytest.raises(TypeError, match=r"one of its splits, \['train'\]"):
         toys.batches(datasets.DatasetDict(train=build()))
+
+
+@pytest.mark.parametrize("style", [None, "numpy", "torch"])
+def test_a_concat_dataset_has_the_dtypes_of_single_rows(style):
+    columns = {"small": np.array([200, 1], "u1"), "time": [1700000001.0, 0.1], "ids": [[1], [2]]}
+    ds = datasets.Dataset.from_dict(columns).with_format(style)
+    both = ConcatDataset([ds, Subset(ds, [1, 0])])
+    assert_identical(list(toys.batches(both, 3)), list(DataLoader(both, 3)))
+
+
+@pytest.mark.parametrize("keep", [toys.hint, toys.cache, toys.shuffle])
+@pytest.mark.parametrize("other", [toys.columns, lambda **c: pa.table(c)])
+def test_lists_beside_arrays_are_never_transposed(keep, other):
+    lists = keep(datasets.Dataset.from_dict({"x": [[1, 2], [1, 2]], "y": [0, 1]}))
+    arrays = other(x=[[5.5, 6], [5.5, 6]], y=[2, 3])
+    for ds in toys.concat(lists, arrays)["x"], toys.concat(lists["x"], toys.hint(arrays)["x"]):
+        batches = [each for batch in ds[[0, 1, 0, 2, 2, 0]].batches(2) for each in leaves(batch)]
+        assert plain(batches) == [[[1, 2], [1, 2]], [[1, 2], [5.5, 6]], [[5.5, 6], [1, 2]]]
+        assert {batch.dtype for batch in batches} == {torch.float64}
+    assert toys.concat(lists, lists.select("y", "x"))[3]["x"] == [1, 2]

@@ -155,3 +155,35 @@ def test_too_long_a_repeat_is_refused(tmp_path):
     ds = toys.parquet(write(tmp_path / "a.parquet", x=range(200)), memory=200)
     with pytest.raises(OverflowError, match="Repeat it fewer times"):
         ds.repeat(10**7).batches(4, shuffle=True)
+
+
+@pytest.mark.parametrize("keys", [pd.array([1, None, 3]), ["a", None, "c"]])
+def test_a_missing_partition_is_none(tmp_path, keys):
+    pd.DataFrame({"i": [0, 1, 2], "k": keys}).to_parquet(tmp_path, partition_cols=["k"])
+    ds = toys.parquet(tmp_path).sort("i")
+    assert [plain(batch["k"]) for batch in ds.batches(1)] == [[keys[0]], [None], [keys[2]]]
+
+
+@pytest.mark.parametrize("cell", [[1, 2], [1.5], {"a": 1}])
+def test_a_null_list_or_struct_makes_every_batch_a_list(tmp_path, cell):
+    pq.write_table(pa.table({"x": [cell, cell, None, cell]}), tmp_path / "a.pq", row_group_size=2)
+    batches = [batch["x"] for batch in toys.parquet(tmp_path).batches(2)]
+    assert set(map(type, batches)) == {list} and plain(batches) == [[cell, cell], [None, cell]]
+
+
+def test_a_gap_that_no_footer_tells_of_is_an_error_in_its_own_batch(tmp_path):
+    table = pa.table({"x": [1, 2, 3, None]})
+    pq.write_table(table, tmp_path / "a.pq", write_statistics=False)
+    batches = iter(toys.parquet(tmp_path).batches(2))
+    assert next(batches)["x"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="row 3 holds NoneType"):
+        next(batches)
+
+
+def test_an_integer_is_not_rounded_for_the_floats_of_another_file(tmp_path):
+    pd.DataFrame({"x": [2**53 + 1]}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"x": [1, None]}).to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(ValueError, match=r"column 'x' holds double .* Int64"):
+        list(toys.parquet(tmp_path))
+    pd.DataFrame({"x": [1, None]}, dtype="Int64").to_parquet(tmp_path / "1.parquet")
+    assert [row["x"] for row in toys.parquet(tmp_path)] == [2**53 + 1, 1, None]

@@ -63,6 +63,18 @@ class Meaning(NamedTuple):
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
     order: tuple[str, ...] = ()
     """Those categories from the least to the greatest, if they are ordered."""
+    listed: Any = None
+    """For cells that are Python's lists of numbers, the dtype that they would have as arrays."""
+
+    @property
+    def without_dtype(self) -> Meaning:
+        """For rows that only hold such a column, or all their cells would be cast to its dtype."""
+        return self._replace(dtype=None, listed=None)
+
+    @property
+    def as_arrays(self) -> Meaning:
+        """Once the lists have been made arrays."""
+        return self if self.listed is None else self._replace(dtype=self.listed, listed=None)
 
 
 NO_MEANING = Meaning()
@@ -270,15 +282,17 @@ def end_to_end(schemas: Sequence[Schema]) -> Schema:
 
 def _at_the_ends(schema: Schema) -> Meaning:
     """What is kept of the columns' meanings once the columns are unknown."""
-    meanings = schema.meanings or [schema.meaning]
-    return meanings[-1]._replace(features=meanings[0].features)
+    if not schema.meanings:
+        return schema.meaning
+    return schema.meanings[-1].without_dtype._replace(features=schema.meanings[0].features)
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
-    dtypes, features, classes, categorical, orders = zip(*meanings, strict=True)
-    dtype = dtypes[0] if len(set(map(str, dtypes))) == 1 else None
+    dtypes, features, classes, categorical, orders, listed = zip(*meanings, strict=True)
+    dtype, of_lists = (own[0] if len(set(map(str, own))) == 1 else None for own in (dtypes, listed))
     order = orders[0] if len(set(orders)) == 1 else ()
-    return Meaning(dtype, max(features, key=len), max(classes, key=len), any(categorical), order)
+    names, labels = max(features, key=len), max(classes, key=len)
+    return Meaning(dtype, names, labels, any(categorical), order, of_lists)
 
 
 def schema_of(row: Any) -> Schema:

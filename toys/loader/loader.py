@@ -110,6 +110,13 @@ class Loader(DataLoader[Any]):
         def state_dict(self) -> dict[str, Any]: ...
         def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
+    else:
+
+        def __getattr__(self, name):
+            if name in ("set_epoch", "state_dict", "load_state_dict"):
+                raise AttributeError(f"only a seeded loader has {name}. Give toys.batches seed=.")
+            return object.__getattribute__(self, name)  # For Python's own error.
+
     @property
     def _collator(self) -> Any:
         return self.collate_fn.collate_fn if type(self.collate_fn) is ToDevice else self.collate_fn

@@ -71,7 +71,7 @@ def _flattened(node: Node, supervised: bool) -> Node:
     _check_supervised(node.schema)
     target = node.column(node.schema.width - 1)
     if (shape := target.schema.shape) != ():
-        schema = Schema(shape=shape and (prod(shape),), meaning=target.schema.meaning)
+        schema = Schema(shape=shape and (prod(shape),), meaning=target.schema.meaning.as_arrays)
         target = Convert(target, _target, _targets, schema=schema, task="flattening")
     return Columns(
         record((None, None)), [_vectors(node.beneath(without_last)), target], node.length

@@ -163,7 +163,7 @@ def _only_column(source: Node, transform: Any) -> Key | None:
 
 def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
     """What is still known once a function has been applied."""
-    own = source.schema.meaning
+    own = source.schema.meaning.without_dtype
     if of_cells and (features := getattr(function.fn, "features", None)) and own.features:
         if hasattr(function.fn, "on_block") and tuple(features) != own.features:
             raise ValueError(

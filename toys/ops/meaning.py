@@ -46,6 +46,9 @@ def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
             check_classes(ours.classes, theirs.classes, if_shared=as_torch)
     if as_torch:
         return list(parts)
+    if any(meaning.listed is not None for schema in schemas for meaning in _meanings(schema)):
+        parts = [_without_odd_lists(part, schemas) for part in parts]
+        schemas = list({part.schema: None for part in parts if part.length})
     alike: dict[Any, list[Schema]] = {}
     for schema in sorted(schemas, key=attrgetter("known")):
         alike.setdefault(_layout(schema), []).append(schema)
@@ -60,7 +63,30 @@ def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
     return [in_meanings(p, wanted[_layout(p.schema)]) if p.length else p for p in parts]
 
 
+def _without_odd_lists(part: Node, schemas: Sequence[Schema]) -> Node:
+    """Arrays in place of lists that other parts lack, since torch would transpose only those."""
+    own = _meanings(part.schema)
+    others = [each for each in map(_meanings, schemas) if len(each) == len(own)]
+    odd = [
+        j
+        for j, meaning in enumerate(own)
+        if meaning.listed is not None and any(each[j].listed is None for each in others)
+    ]
+
+    def changed(leaf: Node) -> Node:
+        columns = list(map(leaf.column, range(len(leaf.schema.meanings)))) or [leaf]
+        for j in odd:
+            schema = columns[j].schema._replace(meaning=own[j].as_arrays)
+            columns[j] = Convert(columns[j], partial(np.array, dtype=own[j].listed), schema=schema)
+        return Columns(leaf.schema, columns, leaf.length) if leaf.schema.meanings else columns[0]
+
+    return part.beneath(changed).replace(hints=part.hints, lineage=part.lineage) if odd else part
+
+
 def _layout(schema: Schema) -> tuple[bool, int, int]:
+    """Parts that are alike in this settle their dtypes together, as arrays of any length do."""
+    if schema.meaning.dtype is not None and not schema.meanings and schema.shape != ():
+        return True, -1, 0
     return schema.known, schema.width, len(schema.meanings)
 
 

@@ -132,7 +132,8 @@ class Joined(Node):
     """Each value joins pieces of the source's sequences, which have these ``lengths``."""
 
     def __init__(self, source: Node, lengths: Index, bins: Bins, origin: Origin | None) -> None:
-        super().__init__(len(bins.offsets) - 1, Schema(meaning=source.schema.meaning), source)
+        schema = Schema(meaning=source.schema.meaning.as_arrays)
+        super().__init__(len(bins.offsets) - 1, schema, source)
         self.lengths, self.bins, self.root = lengths, bins, origin
 
     def chunking(self) -> Chunking:

@@ -123,7 +123,7 @@ def rename(ds: Any, names: Mapping[Key, str]) -> Node:
     change = partial(_renamed, names)
     node = _rearranged(source, change)
     if not node.schema.known:
-        node = node.replace(schema=Schema(meaning=source.schema.meaning))
+        node = node.replace(schema=Schema(meaning=source.schema.meaning.without_dtype))
     node = derived("rename", node, _hints(source, change, "rename"), source)
     marked = source.lineage.assigned
     renamed = {new for old, new in names.items() if may_be_assigned(source, old)}

@@ -221,7 +221,7 @@ class Select(Node):
     """Whether values are the cells of the one column, and not rows around them."""
 
     def __init__(self, source: Node, leaf: Node, whole: Node, keys: Sequence[Key]) -> None:
-        meaning = leaf.schema.meaning if keys[-1] in (-1, 1) else Meaning()
+        meaning = leaf.schema.meaning.without_dtype if keys[-1] in (-1, 1) else Meaning()
         super().__init__(source.length, Schema(meaning=meaning), _postponing(source))
         self.leaf, self.whole, self.keys, self.is_partial = leaf, whole, keys, source is not leaf
         self.is_direct = not (self.is_partial or leaf.schema.known or len(set(keys)) < len(keys))

@@ -9,12 +9,13 @@ from torch.utils.data import ConcatDataset, Dataset, StackDataset, Subset, Tenso
 from toys.core.hints import hints_of
 from toys.core.schema import Schema
 from toys.core.selections import as_selection
-from toys.node import Node
+from toys.node import Columns, Node
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
 from toys.ops.meaning import ClassConflict
 from toys.ops.subset import taken
 from toys.sources.adapt import COMBINATORS, adapt, as_columns, needs_view
+from toys.sources.huggingface import ArrowColumn
 from toys.sources.libraries import keeps_reads
 
 
@@ -29,7 +30,7 @@ def see_through(dataset: Any) -> Node | None:
         if _is_as_torch_wrote_it(kind, StackDataset):
             return _stack("StackDataset", dataset.datasets)
         if _is_as_torch_wrote_it(kind, ConcatDataset):
-            parts = [adapt(part) for part in _concatenated(dataset)]
+            parts = list(map(_part, _concatenated(dataset)))
             if sum(part.length for part in parts) == len(dataset):
                 return concatenate(lined_up(parts, as_torch=True), "ConcatDataset")
     except ClassConflict:
@@ -58,6 +59,23 @@ def _concatenated(dataset: Any) -> Iterator[Any]:
             stack += reversed(part.datasets)
         else:
             yield part
+
+
+def _part(dataset: Any) -> Node:
+    """A ``ConcatDataset`` asks for one row at a time, to which Hugging Face gives other dtypes."""
+    node = adapt(dataset)
+    if hasattr(dataset, "__toys_node__") or ArrowColumn not in map(type, node.walk()):
+        return node
+    return _read_singly(node).replace(hints=node.hints, lineage=node.lineage)
+
+
+def _read_singly(node: Node) -> Node:
+    def changed(leaf: Node) -> Node:
+        if type(leaf) is Columns:
+            return Columns(leaf.schema, list(map(_read_singly, leaf.children)), leaf.length)
+        return leaf.read_singly() if type(leaf) is ArrowColumn else leaf
+
+    return node.beneath(changed)
 
 
 def _subset(source: Node, indices: Any) -> Node | None:

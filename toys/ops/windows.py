@@ -154,7 +154,7 @@ class Windows(Node):
 
     def __init__(self, source: Node, span: int, step: int, part: range, past: int = 0) -> None:
         shape = None if past or source.schema.shape is None else (len(part), *source.schema.shape)
-        schema = Schema(shape=shape, meaning=source.schema.meaning._replace(dtype=None))
+        schema = Schema(shape=shape, meaning=source.schema.meaning.without_dtype)
         super().__init__(len(range(0, source.length - span + 1, step)), schema, source)
         self.source, self.span, self.step, self.part, self.past = source, span, step, part, past
 

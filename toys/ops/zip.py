@@ -121,7 +121,9 @@ class Zip(Node):
             meanings = tuple(chain.from_iterable(each.column_meanings for each in schemas))
             schema = side_by_side(schemas)._replace(meanings=meanings)
         else:
-            schema = Schema(meaning=(schemas[-1].meanings or [schemas[-1].meaning])[-1])
+            schema = Schema(
+                meaning=(schemas[-1].meanings or [schemas[-1].meaning])[-1].without_dtype
+            )
         super().__init__(parts[0].length, schema, *parts)
         self.keeps_parts = keeps_parts
 

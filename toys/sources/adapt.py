@@ -139,7 +139,7 @@ def adapt_column(values: Any) -> Node:
     node = as_one_column(whole)
     # Only these may give lists of numbers, which a collator would not stack.
     if not (node.schema.known or node.schema.loose or isinstance(node.in_memory(), Ragged)):
-        node = Convert(node, list_as_array, schema=Schema(meaning=node.schema.meaning))
+        node = Convert(node, list_as_array, schema=Schema(meaning=node.schema.meaning.as_arrays))
     return node if node is whole else node.replace(hints=whole.hints, lineage=whole.lineage)
 
 

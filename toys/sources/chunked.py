@@ -98,7 +98,9 @@ class ChunkedColumn(Source):
         if not len(rows):
             return Objects([])
         block = _holding(self.chunks).gather(self.key, rows)
-        return Objects(list(block), self.schema.loose) if self.schema.loose else block
+        # A gap in one chunk has no say in how the whole column batches.
+        is_loose = self.schema.loose or (type(block) is Objects and block.loose)
+        return Objects(list(block), self.schema.loose) if is_loose else block
 
     def reader(self) -> Reader:
         reader, dtype = super().reader(), self.schema.meaning.dtype

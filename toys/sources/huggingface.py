@@ -91,9 +91,19 @@ class ArrowColumn(Source):
         """What the format makes of numbers."""
         width = getattr(kind, "list_size", None)
         schema = Schema(shape=None if width is None else (width,)) if self.is_list else SCALAR
-        if items not in _TEXT and (style or not self.is_list):
+        if self.is_list and not style:
+            schema = schema.meaning_also(listed=self.dtype)
+        elif items not in _TEXT:
             schema = schema.meaning_also(dtype=self.dtype)
         super().__init__(len(table if order is None else order), schema)
+
+    def read_singly(self) -> Node:
+        """The NumPy format converts single numbers in a batch of rows, but not in one row."""
+        if self.style != "numpy" or self.is_list:
+            return self
+        dtype = np.dtype({"float": "float32"}.get(self.kind, self.kind))
+        schema = self.schema.meaning_also(dtype=dtype)
+        return self.replace(dtype=dtype, schema=schema, identity=object())
 
     @cached_property
     def arrays(self) -> list[Any]:

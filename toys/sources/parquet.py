@@ -23,6 +23,7 @@ from toys.sources.arrow import arrow_node
 from toys.sources.chunked import MEMORY, ChunkedColumn, Chunks
 
 _PARTITION = re.compile(r"[/\\]([^/\\=]+)=([^/\\]*)(?=[/\\])")
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
 
 
 def parquet(
@@ -77,7 +78,11 @@ class ParquetFile:
         }
         self.types = {field.name: field.type for field in schema if not is_pandas_index(field.name)}
         folders = _PARTITION.findall(repr(file))
-        self.constants = {key: unquote(text) for key, text in folders if key not in self.types}
+        self.constants = {
+            key: None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
+            for key, text in folders
+            if key not in self.types
+        }
         self.types |= dict.fromkeys(self.constants, pa.string())
 
     @contextmanager
@@ -129,7 +134,8 @@ def _lined_up(parts: Sequence[ParquetFile], columns: Sequence[str] | None) -> di
                 f"column {name!r} holds {places}. Leave it out with columns=, or open the files "
                 "apart and convert one with toys.map."
             ) from None
-        if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})", p.constants.get(name, "")) for p in parts):
+        texts = {part.constants.get(name, "") for part in parts} - {None}
+        if texts and all(map(_INTEGER.fullmatch, map(str, texts))):
             types[name] = pa.int64()
     return types
 
@@ -143,6 +149,7 @@ class RowGroups(Chunks):
         self.parts, self.types = parts, types
         self.is_remote = any(part.file.is_remote for part in parts)
         self.places, self.gaps = [], {name for name in types if str(types[name]) == "null"}
+        self.gaps |= {k for part in parts for k, text in part.constants.items() if text is None}
         counts, sizes = [], []
         for number, part in enumerate(parts):
             footer = part.footer
@@ -155,7 +162,7 @@ class RowGroups(Chunks):
 
     def _note(self, name: str, pieces: list[Any]) -> int:
         """Note whether a column has gaps here, and give about the bytes that it decodes to."""
-        for piece in () if self.types[name].num_fields else pieces:
+        for piece in pieces:  # An empty list, and a gap within a cell, count too.
             if piece.statistics and piece.statistics.null_count:
                 self.gaps.add(name)
         widths = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
@@ -168,7 +175,7 @@ class RowGroups(Chunks):
         """It is settled for the whole column, whatever the row groups of a batch hold."""
         pa, kind = _arrow(), self.types[name]
         if kind.num_fields or hasattr(kind, "storage_type"):
-            return UNKNOWN
+            return UNKNOWN._replace(loose="objects" if name in self.gaps else "")
         schema = arrow_node(pa.nulls(int(name in self.gaps), kind)).schema
         orders = {part.order_of(name) for part in self.parts if part.footer.num_rows}
         order = orders.pop() if len(orders) == 1 else ()
@@ -191,7 +198,8 @@ class RowGroups(Chunks):
             array = self._array(k, column)
         node = arrow_node(array)
         block = node.in_memory()
-        if column in self.gaps and isinstance(block, Dense) and block.holds("biu"):
+        has_gaps = column in self.gaps and node.schema.shape == ()
+        if has_gaps and isinstance(block, Dense) and block.holds("biu"):
             return InMemory(Dense(block.data, "python"))  # As beside a gap.
         return node
 
@@ -202,8 +210,15 @@ class RowGroups(Chunks):
             return _arrow().repeat(part.constants[name], count).cast(self.types[name])
         with part.opened() as opened:
             table = opened.reader.read_row_group(group, part.leaves[name], use_threads=False)
-            array = table.column(0)
-            array = array if array.type == self.types[name] else array.cast(self.types[name])
+        array, kind = table.column(0), self.types[name]
+        try:
+            array = array if array.type == kind else array.cast(kind)
+        except ValueError as error:
+            raise ValueError(
+                f"column {name!r} holds {kind} in other files, which cannot hold its {array.type} "
+                f"in {part.file} ({error}). Write the files with one type, such as pandas' Int64 "
+                "for integers with gaps, or leave it out with columns=."
+            ) from None
         return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
     def fetch(self, k: int, column: Any) -> None:

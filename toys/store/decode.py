@@ -161,18 +161,17 @@ class Sequences(Source):
 
     def __init__(self, container: Callable[[Any], Any], offsets: Index, items: Node, dtype: Any):
         """``dtype`` is that of the items as arrays, if they are Python numbers."""
-        super().__init__(len(offsets) - 1)
-        self.container, self.offsets, self.items, self.dtype = (
-            container,
-            offsets,
-            items,
-            np.dtype(dtype),
-        )
+        self.container, self.offsets, self.items = container, offsets, items
+        self.dtype, numbers = np.dtype(dtype), items.in_memory()
+        is_listed = container is list and isinstance(numbers, Dense) and numbers.cells == "python"
+        schema = UNKNOWN.meaning_also(listed=self.dtype if is_listed else None)
+        super().__init__(len(offsets) - 1, schema)
 
     def fetch(self, rows: Index) -> Block:
-        (starts, sizes), numbers = _spans(self.offsets, rows), self.items.in_memory()
-        if self.container is list and isinstance(numbers, Dense) and numbers.cells == "python":
-            return Ragged(numbers.data, starts, sizes[:, None], "python", self.dtype)
+        starts, sizes = _spans(self.offsets, rows)
+        if self.schema.meaning.listed is not None:
+            numbers = self.items.in_memory().data  # type: ignore[union-attr]
+            return Ragged(numbers, starts, sizes[:, None], "python", self.dtype)
         items = iter(read(self.items, runs(starts, sizes)))
         return Objects([self.container(islice(items, size)) for size in sizes.tolist()])
 

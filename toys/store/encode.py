@@ -64,8 +64,8 @@ def _with_meanings(rows: Piece, schema: Schema) -> Piece:
 
 
 def _with_meaning(piece: Piece, meaning: Meaning) -> Piece:
-    """The dtype is left out, since the arrays have their own."""
-    fields = {name: value for name, value in meaning._asdict().items() if name != "dtype" and value}
+    """Dtypes are left out, since the arrays have their own."""
+    fields = {name: value for name, value in meaning.without_dtype._asdict().items() if value}
     if not fields:
         return piece
     if piece.head["type"] == "mixed":
