@@ -97,10 +97,15 @@ def on_device_of(tensor: torch.Tensor, array: NDArray[Any]) -> torch.Tensor:
 
 
 def exact_dtype(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any] | None:
-    """The dtype that holds every number of these arrays unchanged, if there is one."""
+    """The dtype that holds every value of these arrays unchanged, if there is one."""
     dtype = np.result_type(*{array.dtype for array in arrays})
     integers = [array for array in arrays if array.dtype.kind in "iu" and array.size]
     if dtype.kind in "fc" and any(max(-int(a.min()), int(a.max())) > 2**53 for a in integers):
+        return None
+    try:  # A finer unit of time reaches less far, and concatenate() would wrap around.
+        for array in arrays if dtype.kind in "mM" else ():
+            array.astype(dtype, copy=False)
+    except OverflowError:
         return None
     return dtype
 

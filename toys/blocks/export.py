@@ -37,7 +37,11 @@ def to_numpy(block: Block) -> NDArray[Any]:
         return to_numpy(packed)
     try:  # Cells of several types or dtypes, which NumPy promotes.
         array = np.array(cells)
-    except ValueError:
+    except ValueError, OverflowError:
+        return objects(cells)
+    if array.dtype.kind in "fc" and (np.abs(array) >= np.float64(2**53)).any():
+        return objects(cells) if numbers(cells) is None else array
+    if array.dtype.kind in "mM" and exact_dtype(list(map(np.asarray, cells))) is None:
         return objects(cells)
     return objects(cells) if array.dtype.kind in "OSU" else array
 
@@ -96,6 +100,6 @@ def concatenated(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if len(arrays) == 1:
         return arrays[0]
     is_alike = len({(array.shape[1:], array.dtype.kind in NUMBERS) for array in arrays}) == 1
-    if is_alike and (arrays[0].dtype.kind not in NUMBERS or exact_dtype(arrays) is not None):
+    if is_alike and (arrays[0].dtype.kind not in f"{NUMBERS}mM" or exact_dtype(arrays) is not None):
         return np.concatenate(arrays)
     return objects([cell for array in arrays for cell in array])

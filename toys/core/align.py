@@ -25,6 +25,11 @@ def is_found_by(row: Any, key: Key) -> bool:
     return type(row) is dict and key in row
 
 
+def ordered_as(first: Schema, source: Described) -> Schema:
+    """The order of named columns must not depend on which row a split put first."""
+    return source.describe() if first.named and first.has_names_of(source.describe()) else first
+
+
 def locate(key: Key, schema: Schema, source: Described) -> int:
     """Find a column in a row of ``source`` that has this schema."""
     if source.schema.known or isinstance(key, str) or not schema.named:
@@ -70,7 +75,18 @@ def lined_up_row(row: Any, reference: Schema) -> Any:
     """A row in the reference's order and container, if it has the same names."""
     schema = schema_of(row)
     is_alike = (schema.container is dict) == (reference.container is dict)
-    if (is_alike and schema.names == reference.names) or not schema.has_names_of(reference):
+    if is_alike and schema.names == reference.names:
+        return row
+    if not schema.has_names_of(reference):
+        _check_places(schema, reference)
         return row
     cells, order = schema.cells(row), schema.order_like(reference) or range(schema.width)
     return reference.pack_named([cells[j] for j in order])
+
+
+def _check_places(schema: Schema, reference: Schema) -> None:
+    """A tuple with other names is batched by position, so the shared ones must not have moved."""
+    if schema.container is not dict and schema.width == reference.width:
+        for name, wanted in zip(schema.names, reference.names, strict=True):
+            if name not in (None, wanted) and name in reference.names:
+                schema.order_like(reference)  # It raises, and names the columns that differ.

@@ -65,11 +65,18 @@ class Meaning(NamedTuple):
     """Those categories from the least to the greatest, if they are ordered."""
     listed: Any = None
     """For cells that are Python's lists of numbers, the dtype that they would have as arrays."""
+    made_from: tuple[Any, ...] = ()
+    """The names of the columns that toys made it from. In another order they give other values."""
 
     @property
     def without_dtype(self) -> Meaning:
         """For rows that only hold such a column, or all their cells would be cast to its dtype."""
         return self._replace(dtype=None, listed=None)
+
+    @property
+    def of_inputs(self) -> Meaning:
+        """What still holds of a function's result: the names say what it was made from."""
+        return Meaning(features=self.features, made_from=self.made_from)
 
     @property
     def as_arrays(self) -> Meaning:
@@ -92,8 +99,7 @@ class Schema(NamedTuple):
     """The shape of each value as one cell, if they all have the same."""
     loose: Loose = ""
     meaning: Meaning = NO_MEANING
-    """Of each value as one cell. Rows whose columns are unknown have the features of their first
-    column, and the classes of their last."""
+    """Of each value as one cell. Rows whose columns are unknown have :func:`at_the_ends`."""
     meanings: tuple[Meaning, ...] = ()
     """Of each column, where columns are nodes of their own."""
 
@@ -119,6 +125,11 @@ class Schema(NamedTuple):
     def columns(self) -> Schema:
         """The container and the names alone."""
         return Schema(self.container, self.names)
+
+    @property
+    def own_meanings(self) -> tuple[Meaning, ...]:
+        """Those of the columns that are nodes of their own, or else the one of whole values."""
+        return self.meanings or (self.meaning,)
 
     @property
     def column_meanings(self) -> tuple[Meaning, ...]:
@@ -271,7 +282,10 @@ def end_to_end(schemas: Sequence[Schema]) -> Schema:
         return schemas[0]
     columns, shapes = {each.columns for each in schemas}, {each.shape for each in schemas}
     if len(columns) > 1:
-        schemas = [Schema(loose=each.loose, meaning=_at_the_ends(each)) for each in schemas]
+        schemas = [
+            Schema(loose=s.loose, meaning=at_the_ends(s, s) if s.meanings else s.meaning)
+            for s in schemas
+        ]
     return schemas[0].columns._replace(
         shape=shapes.pop() if len(shapes) == 1 else None,
         loose=next((each.loose for each in schemas if each.loose), ""),
@@ -280,19 +294,19 @@ def end_to_end(schemas: Sequence[Schema]) -> Schema:
     )
 
 
-def _at_the_ends(schema: Schema) -> Meaning:
-    """What is kept of the columns' meanings once the columns are unknown."""
-    if not schema.meanings:
-        return schema.meaning
-    return schema.meanings[-1].without_dtype._replace(features=schema.meanings[0].features)
+def at_the_ends(first: Schema, last: Schema) -> Meaning:
+    """For rows of unknown columns: what the first was made from, and what the last stands for."""
+    start, end = first.own_meanings[0], last.own_meanings[-1]
+    return end.without_dtype._replace(features=start.features, made_from=start.made_from)
 
 
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
-    dtypes, features, classes, categorical, orders, listed = zip(*meanings, strict=True)
+    dtypes, features, classes, categorical, orders, listed, inputs = zip(*meanings, strict=True)
     dtype, of_lists = (own[0] if len(set(map(str, own))) == 1 else None for own in (dtypes, listed))
-    order = orders[0] if len(set(orders)) == 1 else ()
-    names, labels = max(features, key=len), max(classes, key=len)
-    return Meaning(dtype, names, labels, any(categorical), order, of_lists)
+    names, labels, order, made = (max(own, key=len) for own in (features, classes, orders, inputs))
+    for own in set(orders):  # A part may lack some of the categories.
+        order = order if own and tuple(filter(set(own).__contains__, order)) == own else ()
+    return Meaning(dtype, names, labels, any(categorical), order, of_lists, made)
 
 
 def schema_of(row: Any) -> Schema:

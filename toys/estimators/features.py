@@ -18,8 +18,9 @@ from toys.estimators.matrices import as_array
 from toys.estimators.roles import Roles, in_order
 from toys.estimators.streaming import Data, OpenStream, head
 from toys.node import Node
+from toys.ops.conflicts import check_classes, check_made_from, inputs_of
 from toys.ops.inspect import arrays, names
-from toys.ops.meaning import check_classes, in_meanings
+from toys.ops.meaning import in_meanings
 from toys.view import View
 
 
@@ -40,6 +41,8 @@ class Features:
     weight: str | None = None
     roles: tuple[Any, ...] = ()
     """The fit's :class:`Roles`, if the caller chose any."""
+    made_from: tuple[Any, ...] = ()
+    """For a first column that ``flatten`` made, the names that it had before."""
 
     @classmethod
     def of(cls, node: Node, roles: Roles, *, supervised: bool) -> Features:
@@ -47,7 +50,7 @@ class Features:
         own = named[: len(named) - supervised]
         cells = node.column(0).schema if node.schema.known and len(own) == 1 else UNKNOWN
         is_named = supervised and isinstance(named[-1], str) and named[-1] not in own
-        meanings = node.schema.meanings or [node.schema.meaning]
+        meanings = node.schema.own_meanings
         inner = tuple(each.features for each in meanings[: len(own)])
         shape = cells.shape
         if cells.hides_names:  # The rows of a frame that holds more than numbers.
@@ -56,7 +59,8 @@ class Features:
         weight = None if roles.weight is None else roles.names[roles.weight]
         weight = weight if isinstance(weight, str) and weight not in named else None
         target = named[-1] if is_named else None
-        return cls(own, target, shape, inner, classes, weight, tuple(roles) if roles.names else ())
+        chosen = tuple(roles) if roles.names else ()
+        return cls(own, target, shape, inner, classes, weight, chosen, inputs_of(node).made_from)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "form" in state:  # From 0.1.0.
@@ -153,9 +157,11 @@ class Features:
 
     def _as_meant(self, node: Node, with_target: bool) -> Node:
         """A dataset whose columns are in order, with the fit's features and classes in each."""
-        own = node.schema.meanings or [node.schema.meaning]
+        own = node.schema.own_meanings
         if with_target:
             check_classes(self.classes, own[-1].classes)
+        first = self.inner[0] if self.inner else ()
+        check_made_from(Meaning(features=first, made_from=self.made_from), inputs_of(node))
         own = own[: len(own) - with_target] if node.schema.meanings else own
         wanted: Sequence[tuple[Any, ...]] = self.inner
         if len(own) == 1 < len(self.names) and self.schema.named:  # One matrix for all the columns.

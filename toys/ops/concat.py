@@ -29,11 +29,12 @@ from toys.node.columns import columns_at
 from toys.node.reader import Staged, deferred_in
 from toys.ops.align import following, lined_up, shared_collation
 from toys.ops.chain import Chain
+from toys.ops.conflicts import check_inputs, inputs_of
 from toys.ops.flow import flow_of
 from toys.ops.stream import as_flow
 from toys.ops.subset import Subset, take
 from toys.ops.turns import in_turns
-from toys.ops.zip import Zip
+from toys.ops.zip import Zip, child
 from toys.sources.adapt import adapt_all
 
 MOST_INDEXED_ROWS = 2**25
@@ -168,6 +169,7 @@ class Concat(Node):
             self.schema = self.schema._replace(loose="")
 
     def row(self, i: int) -> Any:
+        _ = self._checked_inputs
         k = bisect_right(self.starts, i) - 1
         row = self.children[k].row(i - self.starts[k])
         return row if self.schema.known else self._lined_up(row, k)
@@ -212,14 +214,20 @@ class Concat(Node):
             return None
         widths, *others = {_zipped_widths(part) for part in self.children}
         if widths and not others:  # Wide arrays stay whole.
-            return Zip([self.beneath(partial(_child, k)) for k in range(len(widths))])
+            return Zip([self.beneath(partial(child, k)) for k in range(len(widths))])
         return columns_at(self, range(self.schema.width), self.schema)
 
     @cached_if_found
     def _arrays(self) -> ScatteredBlocks | None:
         return ScatteredBlocks.of(part.in_memory() for part in self.children)
 
+    @cached_property
+    def _checked_inputs(self) -> None:
+        """Composing reads no row, so the parts that flatten made are compared at the first read."""
+        check_inputs(map(inputs_of, self.children) if self.find_inputs else ())
+
     def reader(self) -> Reader:
+        _ = self._checked_inputs
         if self._by_column:
             return self._by_column.reader()
         if arrays := self._arrays:
@@ -306,10 +314,6 @@ def _depth_once_joined(part: Node) -> int:
 def _zipped_widths(node: Node) -> tuple[int, ...]:
     leaf = node.source if isinstance(node, Subset) else node
     return tuple([part.schema.width for part in leaf.children]) if type(leaf) is Zip else ()
-
-
-def _child(k: int, node: Node) -> Node:
-    return node.children[k]
 
 
 def _has_no_tuple_names(block: Block) -> bool:

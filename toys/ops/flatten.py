@@ -67,7 +67,8 @@ def _flattened(node: Node, supervised: bool) -> Node:
     if not supervised:
         return Columns(record((None,)), [_vectors(node)], node.length)
     if not node.schema.known:
-        return Convert(node, partial(_pair, node), task="flattening")
+        pairs = Convert(node, partial(_pair, node), task="flattening")
+        return pairs.replace(find_inputs=partial(_names, node, 1))
     _check_supervised(node.schema)
     target = node.column(node.schema.width - 1)
     if (shape := target.schema.shape) != ():
@@ -85,11 +86,22 @@ def _vectors(node: Node) -> Node:
     sizes = [prod(shape) for shape in shapes if shape is not None]
     shape = (sum(sizes),) if len(sizes) == len(shapes) else None
     # The vector's features are known if each column is one named number, or a frame's.
-    pairs = zip(node.schema.names, node.schema.column_meanings, strict=True)
-    names = tuple(name for own, meaning in pairs for name in meaning.features or [own])
+    names = _names(node) if node.schema.known else ()
     is_named = None not in names and shape == (len(names),)
-    schema = Schema(shape=shape, meaning=Meaning(features=names if is_named else ()))
-    return Convert(node, partial(_vector_of_row, node), _matrix, schema=schema, task="flattening")
+    meaning = (
+        Meaning(features=names) if is_named else Meaning(made_from=names if any(names) else ())
+    )
+    schema = Schema(shape=shape, meaning=meaning)
+    cells = Convert(node, partial(_vector_of_row, node), _matrix, schema=schema, task="flattening")
+    return cells if node.schema.known else cells.replace(find_inputs=partial(_names, node))
+
+
+def _names(node: Node, targets: int = 0) -> tuple[Any, ...]:
+    """Of the features, with None for those that have none."""
+    schema = node.describe()
+    pairs = list(zip(schema.names, schema.column_meanings, strict=True))
+    own = pairs[: len(pairs) - targets]
+    return tuple(name for column, meaning in own for name in meaning.features or [column])
 
 
 def _check_supervised(schema: Schema) -> None:

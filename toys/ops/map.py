@@ -12,7 +12,7 @@ import numpy as np
 from toys.blocks import Block, Dense, Objects, Table, join
 from toys.blocks.infer import list_as_array
 from toys.collate.by_column import ByPart
-from toys.core.align import is_found_by, lined_up_row, locate
+from toys.core.align import is_found_by, lined_up_row, locate, ordered_as
 from toys.core.checks import at_least
 from toys.core.errors import abridged
 from toys.core.hints import without_row_collator
@@ -173,9 +173,8 @@ def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) 
     if hasattr(function.fn, "on_block") and (classes := getattr(function.fn, "classes", None)):
         is_target = of_cells or key in (None, -1, 1)
         return Meaning(None, () if of_cells else own.features, classes) if is_target else own
-    # The names say what the result was made from, so that no other order is taken for this one.
-    first = own if of_cells else (*source.schema.meanings, own)[0]
-    return own if key == 0 else Meaning(features=first.features)
+    first = own if of_cells else source.schema.own_meanings[0]
+    return own if key == 0 else first.of_inputs
 
 
 class Lazy:
@@ -336,6 +335,9 @@ class HeldOut(Node):
     def __init__(self, source: Node) -> None:
         super().__init__(source.length, source.schema, source)
         self.source, self.augmented = source, False
+
+    def first_schema(self) -> Schema:
+        return ordered_as(super().first_schema(), self.source)
 
     def column(self, position: Any) -> Node:
         return without_augment(self.source.column(position))

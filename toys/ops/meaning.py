@@ -13,23 +13,10 @@ from toys.blocks.dense import to_tensor
 from toys.core.errors import abridged
 from toys.core.schema import Meaning, Schema
 from toys.node import Columns, Convert, InMemory, Node
-
-
-class ClassConflict(ValueError):
-    pass
-
-
-def check_classes(ours: Sequence[Any], theirs: Sequence[Any], *, if_shared: bool = False) -> None:
-    """Refuse two numberings in which one number stands for two classes."""
-    if if_shared and set(ours).isdisjoint(theirs):
-        return
-    for number, (a, b) in enumerate(zip(ours, theirs, strict=False)):
-        if a != b:
-            raise ClassConflict(
-                f"class {number} is {a!r} in one dataset but {b!r} in the other, which number "
-                f"their classes as {abridged(ours, 6)} and {abridged(theirs, 6)}. Number them with "
-                "one Vocab.labels, or give one the other's numbers with toys.map(ds, fn, column=)."
-            )
+from toys.ops.conflicts import check_agreement, check_classes
+from toys.ops.lists import without_odd_lists
+from toys.ops.subset import Subset
+from toys.ops.zip import Zip, child, parts_of
 
 
 def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
@@ -37,23 +24,20 @@ def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
 
     ``as_torch`` changes no row, and only refuses what would mix up the same classes.
     """
+    parts = _zips_settled(parts, as_torch)
     schemas = list({part.schema: None for part in parts if part.length})
     if len(schemas) < 2:
         return list(parts)
-    for schema in schemas[1:]:
-        # From the end, where the target is, since that is all that some rows are known to have.
-        for ours, theirs in zip(_meanings(schemas[0])[::-1], _meanings(schema)[::-1], strict=False):
-            check_classes(ours.classes, theirs.classes, if_shared=as_torch)
+    check_agreement(schemas, as_torch=as_torch)
     if as_torch:
         return list(parts)
-    if any(meaning.listed is not None for schema in schemas for meaning in _meanings(schema)):
-        parts = [_without_odd_lists(part, schemas) for part in parts]
-        schemas = list({part.schema: None for part in parts if part.length})
+    parts = without_odd_lists(parts)
+    schemas = list({part.schema: None for part in parts if part.length})
     alike: dict[Any, list[Schema]] = {}
     for schema in sorted(schemas, key=attrgetter("known")):
         alike.setdefault(_layout(schema), []).append(schema)
     wanted = {
-        layout: [_shared(each) for each in zip(*map(_meanings, group), strict=True)]
+        layout: [_shared(each) for each in zip(*[one.own_meanings for one in group], strict=True)]
         for layout, group in alike.items()
     }
     # Rows that a function made cannot be reordered, so the others follow them.
@@ -63,24 +47,26 @@ def settled(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
     return [in_meanings(p, wanted[_layout(p.schema)]) if p.length else p for p in parts]
 
 
-def _without_odd_lists(part: Node, schemas: Sequence[Schema]) -> Node:
-    """Arrays in place of lists that other parts lack, since torch would transpose only those."""
-    own = _meanings(part.schema)
-    others = [each for each in map(_meanings, schemas) if len(each) == len(own)]
-    odd = [
-        j
-        for j, meaning in enumerate(own)
-        if meaning.listed is not None and any(each[j].listed is None for each in others)
-    ]
+def _zips_settled(parts: Sequence[Node], as_torch: bool) -> Sequence[Node]:
+    """Zips of which only some parts have known columns, with those parts settled."""
+    alike: dict[Any, list[int]] = {}
+    for place, part in enumerate(parts):
+        if not part.schema.known and part.length and (pattern := _pattern(part)):
+            alike.setdefault(pattern, []).append(place)
+    result = list(parts)
+    for pattern, places in (each for each in alike.items() if len(each[1]) > 1):
+        sides = [[parts[i].beneath(partial(child, k)) for i in places] for k in range(len(pattern))]
+        done = [settled(side, as_torch=as_torch) for side in sides]
+        for k, i in enumerate(places):
+            if (new := [side[k] for side in done]) != [side[k] for side in sides]:
+                result[i] = Zip(new).replace(hints=parts[i].hints, lineage=parts[i].lineage)
+    return result
 
-    def changed(leaf: Node) -> Node:
-        columns = list(map(leaf.column, range(len(leaf.schema.meanings)))) or [leaf]
-        for j in odd:
-            schema = columns[j].schema._replace(meaning=own[j].as_arrays)
-            columns[j] = Convert(columns[j], partial(np.array, dtype=own[j].listed), schema=schema)
-        return Columns(leaf.schema, columns, leaf.length) if leaf.schema.meanings else columns[0]
 
-    return part.beneath(changed).replace(hints=part.hints, lineage=part.lineage) if odd else part
+def _pattern(node: Node) -> Any:
+    """The columns of each part, if the rows are those of one zip."""
+    leaf = node.source if isinstance(node, Subset) else node
+    return tuple([part.schema.columns for part in leaf.children]) if parts_of(leaf)[1:] else None
 
 
 def _layout(schema: Schema) -> tuple[bool, int, int]:
@@ -99,10 +85,6 @@ def like_first(node: Node, first: Schema) -> Node:
     return in_meanings(node, [Meaning(features=each.features) for each in first.meanings])
 
 
-def _meanings(schema: Schema) -> Sequence[Meaning]:
-    return schema.meanings or [schema.meaning]
-
-
 def _shared(meanings: Sequence[Meaning]) -> Meaning:
     dtypes = [each.dtype for each in meanings]
     dtype = None if any(each is None for each in dtypes) else np.result_type(*dtypes)
@@ -111,10 +93,14 @@ def _shared(meanings: Sequence[Meaning]) -> Meaning:
 
 def in_meanings(node: Node, wanted: Sequence[Meaning]) -> Node:
     """A dataset with each column in the dtype and the order of features that is wanted."""
-    if not any(map(_must_change, _meanings(node.schema), wanted)):
+    if not any(map(_must_change, node.schema.own_meanings, wanted)):
         return node
 
     def changed(leaf: Node) -> Node:
+        first, *others = parts_of(leaf)
+        if others and not leaf.schema.known:  # It has the features of its first column.
+            own = [wanted[0].of_inputs, *[Meaning()] * (len(first.schema.own_meanings) - 1)]
+            return Zip([in_meanings(first, own), *others])
         if not leaf.schema.meanings:
             return _in_meaning(leaf, wanted[0])
         columns = [_in_meaning(leaf.column(j), each, leaf.frame) for j, each in enumerate(wanted)]

@@ -241,6 +241,15 @@ class Select(Node):
 
         return Reader(chosen)
 
+    def _is_enough(self, schema: Schema) -> bool:
+        """Whether the parts that were read hold the columns that the positions stand for."""
+        keys: Any = self.keys
+        if not all(-schema.width <= key < schema.width for key in keys):
+            return False
+        names = self.whole.describe().names if schema.named else ()
+        wanted = {names[key] for key in keys if -len(names) <= key < len(names)}
+        return wanted <= {None, *schema.names}
+
     def _chosen(self, row: Any, i: int) -> Any:
         keys = self.keys
         if self.is_direct and all(map(is_found_by, repeat(row), keys)):
@@ -249,7 +258,7 @@ class Select(Node):
             cells = [Lazy.value_of(row[key]) for key in keys]
             return dict(zip(keys, cells, strict=True)) if type(row) is dict else tuple(cells)
         schema = known if (known := self.children[0].schema).known else schema_of(row)
-        if self.is_partial and not all(-schema.width <= key < schema.width for key in keys):  # type: ignore[operator]
+        if self.is_partial and not self._is_enough(schema):
             schema = schema_of(row := self.leaf.row(i))
         try:
             positions = [locate(key, schema, self.whole) for key in keys]

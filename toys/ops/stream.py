@@ -25,7 +25,7 @@ from toys.ops.flow import Chunk, Flow, flow_of
 from toys.ops.shares import Share, shares_of
 from toys.ops.subset import take
 from toys.sources import adapt, needs_view, recognise
-from toys.sources.libraries import is_frame
+from toys.sources.libraries import is_frame, loaded
 
 CHUNK_ROWS = 256
 """How many rows make a chunk, when a reader yields them one by one."""
@@ -124,6 +124,7 @@ class Shards(Flow):
         if isinstance(content, str | bytes):
             raise TypeError("read must give rows, not one string. Give its splitlines(), say.")
         is_table = isinstance(content, ARRAYS) or hasattr(content, "__toys_node__")
+        is_table |= isinstance(content, loaded("datasets.Dataset"))
         if (is_table or needs_view(content)) and (table := recognise(content)):
             yield from _own_rows([table], share)
             return

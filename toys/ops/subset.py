@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from toys.blocks import Block, Dense
+from toys.core.align import ordered_as
 from toys.core.chunking import Chunking
 from toys.core.computed import Cycle, Permutation
 from toys.core.hints import after_row_change
@@ -107,7 +108,4 @@ class Subset(Node):
         return Dense(block.data[as_slice(rows)], block.cells) if can_slice else None
 
     def first_schema(self) -> Schema:
-        own = super().first_schema()
-        # The order of named columns must not depend on which row a split put first.
-        is_reordered = own.named and own.has_names_of(self.source.describe())
-        return self.source.describe() if is_reordered else own
+        return ordered_as(super().first_schema(), self.source)

@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import Any, Literal
 
+import numpy as np
+
+from toys.blocks.export import gaps_as_nan, objects
 from toys.core.checks import one_of
 from toys.core.schema import Meaning, record
 from toys.ops.inspect import arrays
@@ -52,6 +55,11 @@ def _pandas(pandas: Any, cells: Any, meaning: Meaning) -> Any:
 
 
 def _polars(polars: Any, cells: Any, meaning: Meaning) -> Any:
+    types = set(map(type, cells)) if type(cells) is list else set()
+    # polars takes the type of the first cell for all, and knows no gaps among arrays.
+    if len(types if np.ndarray in types else types - {type(None)}) > 1:
+        cells = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+        cells = _cells(gaps_as_nan(objects(cells)))
     series = polars.Series(cells, nan_to_null=True)
     if not (meaning.categorical and series.dtype == polars.String):
         return series

@@ -12,7 +12,7 @@ from toys.core.selections import as_selection
 from toys.node import Columns, Node
 from toys.ops.align import lined_up
 from toys.ops.concat import concatenate
-from toys.ops.meaning import ClassConflict
+from toys.ops.conflicts import ClassConflict
 from toys.ops.subset import taken
 from toys.sources.adapt import COMBINATORS, adapt, as_columns, needs_view
 from toys.sources.huggingface import ArrowColumn

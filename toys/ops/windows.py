@@ -98,7 +98,10 @@ def _windows(source: Node, order: Index | None, size: int, span: int, step: int)
     cells = [_in_order(source.column(j), order) for j in range(source.schema.width)]
     columns = [Windows(each, span, step, range(size)) for each in cells]
     if span > size:
-        columns.append(Windows(cells[-1], span, step, range(size, span)))
+        columns.append(future := Windows(cells[-1], span, step, range(size, span)))
+        *others, last = source.schema.names
+        if source.schema.named:  # In this order, they only tell which column is continued.
+            future.schema = future.schema.meaning_also(made_from=(last, *sorted(others, key=str)))
     length = len(range(0, source.length - span + 1, step))
     return Columns(_with_future(source.schema, span > size), columns, length)
 

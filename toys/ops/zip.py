@@ -18,7 +18,7 @@ from toys.core.hints import (
     without_row_collator,
 )
 from toys.core.request import Request
-from toys.core.schema import Key, Row, Schema, schema_of, side_by_side
+from toys.core.schema import Key, Row, Schema, at_the_ends, schema_of, side_by_side
 from toys.node import Columns, Deferred, Node, Reader, derived
 from toys.sources.adapt import adapt_all, common_length, drawing_apart
 
@@ -91,6 +91,10 @@ def parts_of(node: Node) -> Sequence[Node]:
     return node.children if isinstance(node, Zip) and not node.keeps_parts else [node]
 
 
+def child(k: int, zipped: Node) -> Node:
+    return zipped.children[k]
+
+
 def last_parts(node: Node, *, is_last: bool = False) -> Iterator[Node]:
     """The datasets that end a zip, among those that give this node its rows."""
     for leaf, _ in node.pieces(range(node.length)):
@@ -121,9 +125,7 @@ class Zip(Node):
             meanings = tuple(chain.from_iterable(each.column_meanings for each in schemas))
             schema = side_by_side(schemas)._replace(meanings=meanings)
         else:
-            schema = Schema(
-                meaning=(schemas[-1].meanings or [schemas[-1].meaning])[-1].without_dtype
-            )
+            schema = Schema(meaning=at_the_ends(schemas[0], schemas[-1]))
         super().__init__(parts[0].length, schema, *parts)
         self.keeps_parts = keeps_parts
 

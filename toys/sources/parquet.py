@@ -175,7 +175,11 @@ class RowGroups(Chunks):
         """It is settled for the whole column, whatever the row groups of a batch hold."""
         pa, kind = _arrow(), self.types[name]
         if kind.num_fields or hasattr(kind, "storage_type"):
-            return UNKNOWN._replace(loose="objects" if name in self.gaps else "")
+            if name in self.gaps:
+                return UNKNOWN._replace(loose="objects")
+            is_list = type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+            items = arrow_node(pa.nulls(0, kind.value_type)).schema if is_list else UNKNOWN
+            return UNKNOWN.meaning_also(dtype=items.meaning.dtype if items.shape == () else None)
         schema = arrow_node(pa.nulls(int(name in self.gaps), kind)).schema
         orders = {part.order_of(name) for part in self.parts if part.footer.num_rows}
         order = orders.pop() if len(orders) == 1 else ()

@@ -42,7 +42,7 @@ def cache(
     if path is not None:
         node = kept_at(path, source, evaluation)
     else:
-        check_listable(getattr(source, "length", 0), "cache")
+        check_listable(source.length if isinstance(source, Node) else 0, "cache")
         evaluation.write(writer := MemoryWriter(), source)
         node = writer.node()
     if isinstance(source, Flow):

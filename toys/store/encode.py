@@ -47,19 +47,16 @@ class Piece(NamedTuple):
 
 def of_rows(block: Block, schema: Schema) -> Piece:
     """A block of rows that was read from a node with this schema."""
-    return _with_meanings(_of_rows(block, schema), schema)
+    return with_meanings(_of_rows(block, schema), schema)
 
 
-def _with_meanings(rows: Piece, schema: Schema) -> Piece:
+def with_meanings(rows: Piece, schema: Schema) -> Piece:
     if rows.head["type"] != "record" or not rows.parts or (schema.known and not schema.meanings):
         return _with_meaning(rows, schema.meaning)
-    own, last = schema.meaning, len(rows.parts) - 1
-    meanings = schema.meanings or [
-        own._replace(features=own.features * (j == 0), categorical=False)
-        if j == last
-        else Meaning(features=own.features * (j == 0))
-        for j in range(last + 1)
-    ]
+    meanings, own = list(schema.meanings), schema.meaning
+    if not meanings:
+        meanings = [own.of_inputs, *[Meaning()] * (len(rows.parts) - 1)]
+        meanings[-1] = meanings[-1]._replace(classes=own.classes, order=own.order)
     return rows._replace(parts=list(map(_with_meaning, rows.parts, meanings)))
 
 

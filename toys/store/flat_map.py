@@ -12,7 +12,7 @@ from toys.blocks.infer import list_as_array
 from toys.core.hints import after_row_change
 from toys.core.limits import check_listable
 from toys.core.origins import to_keep
-from toys.core.schema import Key
+from toys.core.schema import Key, Schema
 from toys.core.trees import copied
 from toys.node import Columns, Node, derived, scan
 from toys.ops.flow import EachChunk, flow_of
@@ -21,7 +21,7 @@ from toys.ops.select import cells_at, chosen_cells
 from toys.ops.subset import take
 from toys.sources import adapt
 from toys.store.chance import Chance
-from toys.store.encode import of_values
+from toys.store.encode import of_values, with_meanings
 from toys.store.memory import MemoryWriter
 
 
@@ -64,12 +64,14 @@ def _flat_mapped(function: Function, column: Key | None, chance: Chance, source:
     read = source if column is None else chosen_cells(source, column)
     writer, blocks = MemoryWriter(), scan(read, "flat_map")
     counts: list[int] = []
+    schema = Schema(meaning=read.schema.own_meanings[0].of_inputs)
     results = (list(_pieces(function, block, read, column is None)) for block in blocks)
     for turn in count():
         if (each := chance.run(turn, next, results, None)) is None:
             break
         counts += map(len, each)
-        writer.append(of_values([piece for own in each for piece in own], rows=column is None))
+        values = of_values([piece for own in each for piece in own], rows=column is None)
+        writer.append(with_meanings(values, schema))
     owners = np.arange(source.length).repeat(counts)
     node = writer.node().rooted(to_keep(take(read, owners).origin(), len(owners)))
     if column is not None and (source.length or source.schema.known):
