@@ -447,8 +447,9 @@ def flatten(draw, a, supervised):
             return (_vector([*features, last]),)
         return _vector(features), _vector([last]) if np.ndim(last) else last
 
-    code = f"flatten({a.code}, {supervised})"
-    return with_each(a, toys.flatten(a.dataset, supervised), change, code)
+    with unlogged(a):
+        dataset = toys.flatten(a.dataset, supervised)
+    return with_each(a, dataset, change, f"flatten({a.code}, {supervised})")
 
 
 @operation()

@@ -11,6 +11,7 @@ import toys
 from tests.support import Foreign, plain
 from toys.model_selection import cross_validate
 from toys.supervised import LeastSquares
+from toys.transforms import Standardize
 
 AB = pd.DataFrame({"a": [1.0, 2, 3, 5], "b": [10.0, 30, 20, 0]})
 BA = AB[["b", "a"]]
@@ -142,3 +143,48 @@ def test_positions_keep_their_names_in_held_out_rows_and_in_zips():
 def test_a_mix_of_streams_can_be_cached():
     streams = [toys.stream([range(3)], iter) for _ in range(2)]
     assert sorted(toys.cache(toys.mix(*streams))) == [0, 0, 1, 1, 2, 2]
+
+
+def records(frame):
+    return frame.assign(y=Y).to_dict("records")
+
+
+def streamed(frame):
+    return toys.flatten(toys.stream([records(frame)], iter))
+
+
+KEPT = {
+    "cache": lambda frame: toys.cache(toys.flatten(Foreign(records(frame)))),
+    "flatten again": lambda frame: toys.flatten(toys.flatten(records(frame))),
+    "stream": streamed,
+    "mapped stream": lambda frame: streamed(frame).map(np.copy, column=0),
+    "shuffled stream": lambda frame: streamed(frame).shuffle(buffer=2),
+    "mixed stream": lambda frame: toys.mix(streamed(frame), streamed(frame)),
+    "cached stream": lambda frame: toys.cache(streamed(frame)),
+    "namedtuples": lambda frame: toys.columns(list(frame.itertuples(index=False)), Y),
+}
+
+
+@pytest.mark.parametrize("make", KEPT.values(), ids=KEPT)
+def test_the_order_of_merged_columns_is_remembered(make):
+    for model in LeastSquares()(make(AB)), LeastSquares()(toys.columns(AB, Y)):
+        assert model.score(make(AB)) == pytest.approx(1)
+        with pytest.raises(ValueError, match="one order"):
+            model.score(make(BA))
+    with pytest.raises(ValueError, match="one order"):
+        list(toys.concat(make(AB), make(BA)))
+
+
+@pytest.mark.parametrize("fitted", [AB.assign(y=Y), Foreign(records(AB))])
+def test_standardize_refuses_columns_that_were_merged_in_another_order(fitted):
+    standardize = Standardize(toys.flatten(fitted).select(0))
+    rows = toys.flatten(records(AB)).map(standardize, column=0)
+    assert np.std([row[0] for row in rows], axis=0) == pytest.approx([1, 1])
+    with pytest.raises(ValueError, match="one order"):
+        toys.flatten(records(BA)).map(standardize, column=0)
+
+
+def test_a_forecast_is_not_scored_on_the_future_of_another_column():
+    model = LeastSquares()(toys.windows(AB, 2, ahead=1))
+    with pytest.raises(ValueError, match="one order"):
+        model.score(toys.windows(BA, 2, ahead=1))

@@ -164,3 +164,34 @@ def test_the_code_behind_groups_runs_once_for_each_row(monkeypatch):
     ds = toys.map(toys.columns(range(50)), lambda i: calls.append(i) or str(i), column=0)
     toys.split(ds, 0.8, groups=0)
     assert calls == list(range(50))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_windows_that_a_streams_reader_made_are_not_split_at_random(tmp_path, workers):
+    def cached(read, *path):
+        rows = toys.stream([20, 30], read).map(np.negative, column=0)
+        return toys.cache(rows, *path, num_workers=workers)
+
+    for path in [], [tmp_path / "cache"], [tmp_path / "cache"]:
+        with pytest.raises(ValueError, match="same data on both sides"):
+            cached(lambda n: toys.windows(np.arange(n), 4), *path).split(0.5)
+    assert len(cached(lambda n: toys.columns(np.arange(n))).split(0.5)[0]) == 25
+
+
+def test_assigned_values_hide_no_copies():
+    ds = toys.columns(x=np.arange(40))
+    twice = toys.repeat(ds, 2)
+    weighed = [ds.assign(w=np.full(40, w)) for w in (1, 2)]
+    for rows in twice.assign(w=twice["x"] * 2), toys.concat(*weighed):
+        train, test = rows.split(0.5)
+        assert len(test) == 40 and set(train["x"]).isdisjoint(test["x"])
+    ratings = ds[[0] * 9 + [1]].assign(stars=np.arange(10))  # These were looked up.
+    assert len(ratings.split(0.5)[1]) == 5
+
+
+def test_live_and_cached_windows_are_cut_by_time_together():
+    def windows(start):
+        return toys.windows(toys.columns(day=np.arange(start, start + 30)), 4)
+
+    train, test = toys.concat(windows(100), toys.cache(windows(0))).split(0.5, by="day")
+    assert np.max(train["day"]) == 29 and np.min(test["day"]) == 100

@@ -18,6 +18,7 @@ from zoneinfo import ZoneInfo
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 from hypothesis import given
@@ -438,3 +439,9 @@ def test_rows_that_suddenly_grow(as_stream, tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6 and [row[0] for row in toys.load(tmp_path / "store")] == [*range(256)] * 25
+
+
+def test_workers_can_call_polars_after_this_process_has(tmp_path):
+    pl.DataFrame({"x": range(9)}).write_parquet(tmp_path / "a.parquet")
+    rows = toys.stream([tmp_path / "a.parquet"] * 2, lambda path: pl.read_parquet(path))
+    assert len(toys.cache(rows)) == len(toys.cache(rows, num_workers=2)) == 18

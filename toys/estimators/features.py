@@ -18,7 +18,7 @@ from toys.estimators.matrices import as_array
 from toys.estimators.roles import Roles, in_order
 from toys.estimators.streaming import Data, OpenStream, head
 from toys.node import Node
-from toys.ops.conflicts import check_classes, check_made_from, inputs_of
+from toys.ops.conflicts import check_classes, check_made_from
 from toys.ops.inspect import arrays, names
 from toys.ops.meaning import in_meanings
 from toys.view import View
@@ -41,8 +41,8 @@ class Features:
     weight: str | None = None
     roles: tuple[Any, ...] = ()
     """The fit's :class:`Roles`, if the caller chose any."""
-    made_from: tuple[Any, ...] = ()
-    """For a first column that ``flatten`` made, the names that it had before."""
+    made_from: tuple[tuple[Any, ...], tuple[Any, ...]] = (), ()
+    """The names of the columns that the first column, and the target, were made from."""
 
     @classmethod
     def of(cls, node: Node, roles: Roles, *, supervised: bool) -> Features:
@@ -59,8 +59,9 @@ class Features:
         weight = None if roles.weight is None else roles.names[roles.weight]
         weight = weight if isinstance(weight, str) and weight not in named else None
         target = named[-1] if is_named else None
+        made_from = meanings[0].made_from, meanings[-1].made_from if supervised else ()
         chosen = tuple(roles) if roles.names else ()
-        return cls(own, target, shape, inner, classes, weight, chosen, inputs_of(node).made_from)
+        return cls(own, target, shape, inner, classes, weight, chosen, made_from)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "form" in state:  # From 0.1.0.
@@ -160,8 +161,9 @@ class Features:
         own = node.schema.own_meanings
         if with_target:
             check_classes(self.classes, own[-1].classes)
+            check_made_from(Meaning(made_from=self.made_from[1]), own[-1])
         first = self.inner[0] if self.inner else ()
-        check_made_from(Meaning(features=first, made_from=self.made_from), inputs_of(node))
+        check_made_from(Meaning(features=first, made_from=self.made_from[0]), own[0])
         own = own[: len(own) - with_target] if node.schema.meanings else own
         wanted: Sequence[tuple[Any, ...]] = self.inner
         if len(own) == 1 < len(self.names) and self.schema.named:  # One matrix for all the columns.

@@ -55,8 +55,6 @@ class Node:
     """The size of the largest source beneath that is cheap only in runs of rows."""
     chunks: Any = None
     """For such a source, what loads them."""
-    find_inputs: Callable[[], tuple[Any, ...]] | None = None
-    """Where unknown columns were flattened beneath, what reads a row to learn their names."""
     depth = 0
 
     # These two belong to a whole dataset, and mean nothing on the nodes inside one.
@@ -76,8 +74,6 @@ class Node:
                 self.batch_size = max(self.batch_size, child.batch_size)
             if child.chunked_bytes > self.chunked_bytes:
                 self.chunked_bytes = child.chunked_bytes
-            if child.find_inputs:
-                self.find_inputs = self.find_inputs or child.find_inputs
             self.depth = max(self.depth, child.depth + 1)
 
     def reader(self) -> Reader:

@@ -75,6 +75,7 @@ def node_of(block: Block, meaning: Meaning = NO_MEANING) -> Node:
         meanings = block.schema.meanings or repeat(NO_MEANING)
         return Columns(block.schema, list(map(node_of, block.parts, meanings)), block.length)
     node = InMemory(block)
-    if meaning.features or meaning.classes:
-        node.schema = node.schema.meaning_also(features=meaning.features, classes=meaning.classes)
+    if meaning.features or meaning.classes or meaning.made_from:
+        told = {name: getattr(meaning, name) for name in ("features", "classes", "made_from")}
+        node.schema = node.schema.meaning_also(**told)
     return node

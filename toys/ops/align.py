@@ -23,7 +23,7 @@ def lined_up(parts: Sequence[Node], *, as_torch: bool = False) -> list[Node]:
         if reference is None:
             reference = schema.columns if schema.named and schema.container is not object else None
         elif not schema.known:
-            node = Convert(part, partial(lined_up_row, reference=reference))
+            node = Convert(part, partial(lined_up_row, reference=reference), schema=schema)
             part = node.replace(hints=following(part.hints, part, node), lineage=part.lineage)
         elif schema.columns != reference and schema.container is not object:
             part = reordered(part, reference)

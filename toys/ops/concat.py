@@ -29,7 +29,6 @@ from toys.node.columns import columns_at
 from toys.node.reader import Staged, deferred_in
 from toys.ops.align import following, lined_up, shared_collation
 from toys.ops.chain import Chain
-from toys.ops.conflicts import check_inputs, inputs_of
 from toys.ops.flow import flow_of
 from toys.ops.stream import as_flow
 from toys.ops.subset import Subset, take
@@ -169,7 +168,6 @@ class Concat(Node):
             self.schema = self.schema._replace(loose="")
 
     def row(self, i: int) -> Any:
-        _ = self._checked_inputs
         k = bisect_right(self.starts, i) - 1
         row = self.children[k].row(i - self.starts[k])
         return row if self.schema.known else self._lined_up(row, k)
@@ -221,13 +219,7 @@ class Concat(Node):
     def _arrays(self) -> ScatteredBlocks | None:
         return ScatteredBlocks.of(part.in_memory() for part in self.children)
 
-    @cached_property
-    def _checked_inputs(self) -> None:
-        """Composing reads no row, so the parts that flatten made are compared at the first read."""
-        check_inputs(map(inputs_of, self.children) if self.find_inputs else ())
-
     def reader(self) -> Reader:
-        _ = self._checked_inputs
         if self._by_column:
             return self._by_column.reader()
         if arrays := self._arrays:

@@ -1,12 +1,11 @@
 """Refusing datasets in which the same numbers would stand for different things."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import combinations, zip_longest
 from typing import Any
 
 from toys.core.errors import abridged
 from toys.core.schema import Meaning, Schema
-from toys.node import Node
 
 
 class ClassConflict(ValueError):
@@ -38,17 +37,6 @@ def check_made_from(ours: Meaning, theirs: Meaning) -> None:
         )
 
 
-def inputs_of(node: Node) -> Meaning:
-    """What a dataset's first column was made from. This may read a row."""
-    own = node.schema.own_meanings[0].of_inputs
-    return Meaning(made_from=node.find_inputs()) if node.find_inputs and not any(own) else own
-
-
-def check_inputs(meanings: Iterable[Meaning]) -> None:
-    for pair in combinations(dict.fromkeys(meanings), 2):
-        check_made_from(*pair)
-
-
 def check_agreement(schemas: Sequence[Schema], *, as_torch: bool) -> None:
     """Of unknown columns, only the last one's classes and the first one's names are known."""
     rows = [schema.own_meanings for schema in schemas]
@@ -56,4 +44,5 @@ def check_agreement(schemas: Sequence[Schema], *, as_torch: bool) -> None:
         for ours, theirs in combinations(dict.fromkeys(each.classes for each in column), 2):
             check_classes(ours, theirs, if_shared=as_torch)
     for column in () if as_torch else zip_longest(*rows, fillvalue=Meaning()):
-        check_inputs(each.of_inputs for each in column)
+        for pair in combinations(dict.fromkeys(each.of_inputs for each in column), 2):
+            check_made_from(*pair)

@@ -34,6 +34,8 @@ _MERGED = "it names columns, which flatten merged"
 def flatten(ds: Any, supervised: bool = True) -> Node:
     """Rows of (one feature vector, flat target), or with ``supervised=False`` of one vector.
 
+    Where only a read can tell the names of the columns, it reads row 0.
+
     :param ds: a dataset or a stream.
     :param supervised: whether the last column is a target. A scalar one stays a scalar.
 
@@ -67,8 +69,8 @@ def _flattened(node: Node, supervised: bool) -> Node:
     if not supervised:
         return Columns(record((None,)), [_vectors(node)], node.length)
     if not node.schema.known:
-        pairs = Convert(node, partial(_pair, node), task="flattening")
-        return pairs.replace(find_inputs=partial(_names, node, 1))
+        schema = Schema(meaning=Meaning(made_from=_names(node, targets=1)))
+        return Convert(node, partial(_pair, node), schema=schema, task="flattening")
     _check_supervised(node.schema)
     target = node.column(node.schema.width - 1)
     if (shape := target.schema.shape) != ():
@@ -86,22 +88,21 @@ def _vectors(node: Node) -> Node:
     sizes = [prod(shape) for shape in shapes if shape is not None]
     shape = (sum(sizes),) if len(sizes) == len(shapes) else None
     # The vector's features are known if each column is one named number, or a frame's.
-    names = _names(node) if node.schema.known else ()
-    is_named = None not in names and shape == (len(names),)
-    meaning = (
-        Meaning(features=names) if is_named else Meaning(made_from=names if any(names) else ())
+    names = _names(node)
+    is_named = bool(names) and None not in names and shape == (len(names),)
+    schema = Schema(
+        shape=shape, meaning=Meaning(features=names) if is_named else Meaning(made_from=names)
     )
-    schema = Schema(shape=shape, meaning=meaning)
-    cells = Convert(node, partial(_vector_of_row, node), _matrix, schema=schema, task="flattening")
-    return cells if node.schema.known else cells.replace(find_inputs=partial(_names, node))
+    return Convert(node, partial(_vector_of_row, node), _matrix, schema=schema, task="flattening")
 
 
 def _names(node: Node, targets: int = 0) -> tuple[Any, ...]:
-    """Of the features, with None for those that have none."""
-    schema = node.describe()
-    pairs = list(zip(schema.names, schema.column_meanings, strict=True))
-    own = pairs[: len(pairs) - targets]
-    return tuple(name for column, meaning in own for name in meaning.features or [column])
+    """Of the features, if any has one. Once they are merged, no read could tell their order."""
+    schema = node.describe() if node.length else node.schema
+    meanings = [node.schema.own_meanings[0], *schema.column_meanings[1:]]
+    pairs = list(zip(schema.names, meanings, strict=False))[: schema.width - targets]
+    names = [name for own, m in pairs for name in m.features or m.made_from or [own]]
+    return tuple(names) if set(names) - {None} else ()
 
 
 def _check_supervised(schema: Schema) -> None:

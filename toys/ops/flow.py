@@ -20,10 +20,11 @@ from toys.core.origins import Origin
 from toys.core.origins import source as source_origin
 from toys.core.portable import portable
 from toys.core.randomness import generators_kept
-from toys.core.schema import Schema
+from toys.core.schema import NO_MEANING, Schema
 from toys.node import Convert, InMemory, Node, node_of, read
 from toys.node.scan import Scanner, each_row
 from toys.ops.align import reordered
+from toys.ops.conflicts import check_made_from
 from toys.ops.meaning import like_first
 from toys.ops.subset import take
 
@@ -62,6 +63,8 @@ class Flow:
     keeps_order = True
     has_many_sources = False
     """Whether chunks may differ in their columns. Operations keep those that are alike, alike."""
+    found_reuse: str | None = None
+    """As ``reuse``, where it only came to light while the rows were read."""
     _first_schema: Schema | None = None
 
     def __init__(self, label: str, head: Node, *sources: Flow) -> None:
@@ -76,6 +79,7 @@ class Flow:
         """A checksum of the order in which the shards are listed."""
         self.rows_name = uuid4().hex
         """The same for flows whose rows match one to one."""
+        self.sources = sources
         self.is_shuffled: bool = any(source.is_shuffled for source in sources)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,6 +100,7 @@ class Flow:
         """
         is_first = self.keeps_order and cursor.is_at_start
         first: Callable[[], Schema] = self.first_schema
+        inputs = NO_MEANING
         for node, place, *position in _from_position(self.produce, cursor):
             schema = node.schema
             if is_first and schema.known:  # Then no shard has to be opened once more.
@@ -111,6 +116,9 @@ class Flow:
                         node = reordered(node, first().columns)
                 if self.has_many_sources and any(m.features or m.classes for m in schema.meanings):
                     node = like_first(node, first())
+                if self.has_many_sources:
+                    check_made_from(inputs, own := node.schema.own_meanings[0].of_inputs)
+                    inputs = own if any(own) else inputs
             except ValueError as error:
                 error.add_note("On a stream, select by name before any other operation.")
                 reraise(error, place)
@@ -118,7 +126,7 @@ class Flow:
 
     def in_order(self, node: Node) -> Node:
         """A chunk in which any tuples with names have the first row's order of them."""
-        return node if node.schema.known else Convert(node, self._in_order)
+        return node if node.schema.known else Convert(node, self._in_order, schema=node.schema)
 
     def _in_order(self, row: Any) -> Any:
         has_names = isinstance(row, tuple) and type(row) is not tuple
@@ -135,9 +143,14 @@ class Flow:
         chunk = next(self.produce(Cursor()), None)
         return chunk.node.describe() if chunk else Schema(tuple)
 
+    def reuse_so_far(self) -> str | None:
+        found = (source.reuse_so_far() for source in self.sources)
+        return self.reuse or self.found_reuse or next(filter(None, found), None)
+
     def origin(self, length: int) -> Origin:
         """The origin of all the rows, once they are counted. It cannot say which are copies."""
-        copies = {"reuse": self.reuse, "scrambled": True} if self.reuse else {}
+        reuse = self.reuse_so_far()
+        copies = {"reuse": reuse, "scrambled": True} if reuse else {}
         return source_origin(length, self.rows_name, **copies)
 
     def head(self) -> Node:
@@ -211,7 +224,8 @@ def _evaluated(flow: Flow, by_name: bool, cursor: Cursor) -> Iterator[Chunk]:
             continue
         for mark, block in scanned(chunk, scanner, cursor):
             in_order = table_of(block, chunk.node) if type(block) is Table else block
-            node = node_of(in_order).replace(first_schema=chunk.node.describe)
+            node = node_of(in_order, chunk.node.schema.meaning)
+            node = node.replace(first_schema=chunk.node.describe)
             yield Chunk(node, chunk.place_of(block.rows.item(0)), mark)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from toys.blocks import join
 from toys.core.cursor import WHOLE, Cursor
 from toys.core.randomness import generator_for
+from toys.core.schema import NO_MEANING
 from toys.node import Node, node_of
 from toys.ops.align import lined_up
 from toys.ops.chain import Several
@@ -107,9 +108,9 @@ class _Tap:
 
     def take(self, wanted: int) -> Node | None:
         """So many rows, or fewer if the lap ends."""
-        blocks = []
+        blocks, meaning = [], NO_MEANING
         while wanted and (chunk := self.chunk or next(self.chunks, None)):
-            got = min(wanted, chunk.node.length)
+            got, meaning = min(wanted, chunk.node.length), chunk.node.schema.meaning
             blocks.append(read_rows(chunk, range(got), self.cursor))
             wanted, self.position = wanted - got, chunk.position_of(got)
             self.chunk = chunk.after(got) if got < chunk.node.length else None
@@ -120,5 +121,5 @@ class _Tap:
             self._begin(self.lap + 1 if goes_on else min(self.lap, 0) - 1, None)
         if not blocks:
             return None
-        node = node_of(join(blocks))
+        node = node_of(join(blocks), meaning)
         return node if node.schema.known else node.replace(first_schema=self.flow.first_schema)

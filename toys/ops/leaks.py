@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from toys.core.computed import Cycle, mixed
 from toys.core.limits import check_listable
-from toys.core.origins import Numbering, Span, Traced, are_distinct, beside, is_shuffled, levels_of
+from toys.core.origins import (
+    Numbering,
+    Origin,
+    Span,
+    Traced,
+    are_distinct,
+    beside,
+    is_shuffled,
+    levels_of,
+)
 from toys.core.selections import Index, Selection, as_index, at, lookup
 from toys.node import Node
 from toys.ops.codes import numbered
@@ -135,8 +144,13 @@ def known_by_features(node: Node) -> Node:
     if origin["type"] != "zip" or origin["parts"][-1]["type"] != "source":
         return node
     features = origin["parts"][:-1]
-    is_tiled = all(f["type"] == "concat" or isinstance(f.get("rows"), Cycle) for f in features)
-    return node.replace(root=beside(features)) if is_tiled else node
+    return node.replace(root=beside(features)) if is_tiled(beside(features)) else node
+
+
+def is_tiled(origin: Origin) -> bool:
+    """Whether any copies among these rows came from ``concat`` or ``repeat``, and no lookup."""
+    parts = origin["parts"] if origin["type"] == "zip" else [origin]
+    return all(each["type"] == "concat" or isinstance(each.get("rows"), Cycle) for each in parts)
 
 
 def _is_plain_windows(origin: Any) -> bool:

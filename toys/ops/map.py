@@ -21,6 +21,7 @@ from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, record, sch
 from toys.core.trees import copied
 from toys.node import Columns, Convert, Deferred, Node, Reader, derived
 from toys.node.reader import deferred_in
+from toys.ops.conflicts import check_made_from
 from toys.ops.flow import also_on_streams
 from toys.ops.function import HOLDING_OUT, Function, as_row, as_rows, check_function
 from toys.ops.spread import over_columns
@@ -164,15 +165,20 @@ def _only_column(source: Node, transform: Any) -> Key | None:
 def _meaning(source: Node, function: Function, key: Key | None, of_cells: bool) -> Meaning:
     """What is still known once a function has been applied."""
     own = source.schema.meaning.without_dtype
-    if of_cells and (features := getattr(function.fn, "features", None)) and own.features:
-        if hasattr(function.fn, "on_block") and tuple(features) != own.features:
-            raise ValueError(
-                f"{function.name} was fitted on the features {abridged(features)}, but this column "
-                f"has {abridged(own.features)}. Give both frames one order of columns."
-            )
-    if hasattr(function.fn, "on_block") and (classes := getattr(function.fn, "classes", None)):
-        is_target = of_cells or key in (None, -1, 1)
-        return Meaning(None, () if of_cells else own.features, classes) if is_target else own
+    transform = function.fn if hasattr(function.fn, "on_block") else None
+    features, made_from, classes = (
+        getattr(transform, name, ()) for name in ("features", "made_from", "classes")
+    )
+    if of_cells and features and own.features and features != own.features:
+        raise ValueError(
+            f"{function.name} was fitted on the features {abridged(features)}, but this column "
+            f"has {abridged(own.features)}. Give both frames one order of columns."
+        )
+    if key in (None, 0):
+        check_made_from(Meaning(features=features, made_from=made_from), own)
+    if classes:
+        inputs, is_target = Meaning() if of_cells else own.of_inputs, key in (None, -1, 1)
+        return inputs._replace(classes=classes) if is_target else own
     first = own if of_cells else source.schema.own_meanings[0]
     return own if key == 0 else first.of_inputs
 

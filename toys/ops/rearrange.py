@@ -12,11 +12,12 @@ from toys.blocks.infer import list_as_array
 from toys.core.align import take_apart
 from toys.core.errors import abridged
 from toys.core.hints import Hints, Moved, after_column_change, positions_of, without_row_collator
-from toys.core.origins import levels_of
+from toys.core.origins import are_distinct, levels_of
 from toys.core.schema import ATOMS, Key, Schema, as_key, record, schema_of
 from toys.node import Columns, Convert, Node, derived
 from toys.ops.flow import also_on_streams, flow_of
 from toys.ops.function import Function
+from toys.ops.leaks import is_tiled
 from toys.ops.map import Map
 from toys.sources import adapt, adapt_column
 
@@ -86,6 +87,9 @@ def _assigned(source: Node, name: str, given: Any) -> Node:
                 f"{name}= has {cells.length} values but the dataset has {source.length} rows. Give "
                 "one value per row, or a function of a row."
             )
+        origin = source.origin()
+        if not hasattr(given, "__toys_node__") and (is_tiled(origin) or are_distinct(origin)):
+            cells = cells.replace(root=origin)  # Or it would hide which rows are copies.
     if rows and not source.schema.known:
         return rows
     node = _rearranged(source, partial(_with, name), cells)

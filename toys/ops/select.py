@@ -12,7 +12,16 @@ from toys.core.align import is_found_by, locate
 from toys.core.errors import abridged
 from toys.core.hints import Moved, after_column_change, positions_of, without_row_collator
 from toys.core.request import Request
-from toys.core.schema import Key, Meaning, Schema, as_key, cells_of, record, schema_of
+from toys.core.schema import (
+    UNKNOWN,
+    Key,
+    Schema,
+    as_key,
+    at_the_ends,
+    cells_of,
+    record,
+    schema_of,
+)
 from toys.node import Columns, Convert, Deferred, Node, Reader, derived
 from toys.node.columns import columns_at
 from toys.ops.concat import Concat
@@ -221,7 +230,10 @@ class Select(Node):
     """Whether values are the cells of the one column, and not rows around them."""
 
     def __init__(self, source: Node, leaf: Node, whole: Node, keys: Sequence[Key]) -> None:
-        meaning = leaf.schema.meaning.without_dtype if keys[-1] in (-1, 1) else Meaning()
+        known = leaf.schema
+        meaning = at_the_ends(
+            known if keys[0] == 0 else UNKNOWN, known if keys[-1] in (-1, 1) else UNKNOWN
+        )
         super().__init__(source.length, Schema(meaning=meaning), _postponing(source))
         self.leaf, self.whole, self.keys, self.is_partial = leaf, whole, keys, source is not leaf
         self.is_direct = not (self.is_partial or leaf.schema.known or len(set(keys)) < len(keys))

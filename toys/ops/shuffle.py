@@ -10,6 +10,7 @@ from toys.core.checks import at_least
 from toys.core.cursor import Cursor
 from toys.core.limits import MOST_SHUFFLED_ROWS
 from toys.core.randomness import as_seed, generator_for
+from toys.core.schema import NO_MEANING, Meaning
 from toys.core.selections import random_order
 from toys.node import Node, node_of
 from toys.node.scan import Scanner
@@ -58,7 +59,8 @@ class Shuffled(Choosing):
     def produce(self, cursor: Cursor) -> Iterator[Chunk]:
         wanted, before = cursor.position or (0, None)
         held: list[Block] = []
-        for turn, (start, fresh) in enumerate(self._intakes(cursor, before), max(wanted - 1, 0)):
+        intakes = self._intakes(cursor, before)
+        for turn, (start, fresh, meaning) in enumerate(intakes, max(wanted - 1, 0)):
             rng = generator_for("buffer", self.seed, cursor.reading, turn)
             count, pool = sum(block.length for block in fresh), join(held + fresh or [Objects([])])
             staying = rng.choice(count, self.buffer // 2 * (count > self.buffer), replace=False)
@@ -66,21 +68,22 @@ class Shuffled(Choosing):
             held = [pool.take(staying)] if len(staying) else []
             if turn >= wanted and pool.length:
                 leaving = rng.permutation(np.delete(np.arange(pool.length), staying))
-                yield Chunk(take(node_of(pool), leaving), _PLACE, (turn, before))
+                yield Chunk(take(node_of(pool, meaning), leaving), _PLACE, (turn, before))
             before = start
 
-    def _intakes(self, cursor: Cursor, start: Any) -> Iterator[tuple[Any, list[Block]]]:
+    def _intakes(self, cursor: Cursor, start: Any) -> Iterator[tuple[Any, list[Block], Meaning]]:
         """Runs of blocks that overfill the buffer, and a last that does not, each with its mark."""
         scanner, shuffles = Scanner(), (*cursor.shuffles, self.seed)
         position, scanner.size = start or (None, scanner.size)
         asked = cursor._replace(position=position, shuffles=shuffles, batch_size=0, piece=None)
         blocks: list[Block] = []
-        count = 0
+        count, meaning = 0, NO_MEANING
         for chunk in self.source.chunks(asked):
+            meaning = chunk.node.schema.meaning
             for mark, block in scanned(chunk, scanner, cursor):
                 start = start if blocks else mark
                 blocks.append(block)
                 if (count := count + block.length) > self.buffer:
-                    yield start, blocks
+                    yield start, blocks, meaning
                     blocks, count = [], 0
-        yield start, blocks
+        yield start, blocks, meaning

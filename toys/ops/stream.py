@@ -126,6 +126,8 @@ class Shards(Flow):
         is_table = isinstance(content, ARRAYS) or hasattr(content, "__toys_node__")
         is_table |= isinstance(content, loaded("datasets.Dataset"))
         if (is_table or needs_view(content)) and (table := recognise(content)):
+            if hasattr(content, "__toys_node__"):
+                self.found_reuse = self.found_reuse or _reuse_in(table)
             yield from _own_rows([table], share)
             return
         items = iter(content)
@@ -158,6 +160,12 @@ def _as_only_worker() -> Iterator[None]:
             object.__setattr__(worker, name, value)
 
 
+def _reuse_in(node: Node) -> str | None:
+    levels = list(levels_of(node.origin()))
+    is_reused = not are_distinct(levels[0]) or any(each.get("reuse") for each in levels)
+    return "reusing rows" if is_reused else None
+
+
 def _own_rows(tables: Iterable[Node], share: Share) -> Iterator[Node]:
     start = 0
     for table in tables:
@@ -184,10 +192,8 @@ class DatasetFlow(Flow):
 
     def __init__(self, node: Node) -> None:
         super().__init__(next(node.lineage.lines()), node)
-        self.node, levels = node, list(levels_of(node.origin()))
-        self.roots = {each["name"] for each in levels if "name" in each}
-        if not are_distinct(levels[0]) or any(each.get("reuse") for each in levels):
-            self.reuse = "reusing rows"
+        self.node, self.reuse = node, _reuse_in(node)
+        self.roots = {each["name"] for each in levels_of(node.origin()) if "name" in each}
 
     def find_first_schema(self) -> Schema:
         return self.node.describe() if self.node.length else Schema(tuple)

@@ -77,7 +77,7 @@ class Timeline:
 
 def _by_row(times: NDArray[Any]) -> NDArray[Any]:
     if times.dtype == object and times.ndim == 1 and len(times) and np.ndim(times[0]) == 1:
-        return np.stack(list(times))
+        return np.stack([own[[0, -1]] for own in times])
     return times if times.ndim == 2 else times[:, None]
 
 

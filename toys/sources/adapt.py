@@ -24,8 +24,8 @@ from toys.core.errors import abridged
 from toys.core.hints import Lost, hints_of, leftmost, naming_columns, overlay, without_row_collator
 from toys.core.lineage import Lineage
 from toys.core.origins import source_of
-from toys.core.schema import Schema
-from toys.node import Columns, Convert, InMemory, Node, derived
+from toys.core.schema import Meaning, Schema
+from toys.node import Columns, Convert, InMemory, Node, derived, node_of
 from toys.sources.arrays import Range, as_one_column, numpy_node
 from toys.sources.foreign import Foreign
 from toys.sources.libraries import adapter_for, loaded
@@ -134,7 +134,8 @@ def _source_needs_view(dataset: Any) -> bool:
 def adapt_column(values: Any) -> Node:
     """Any dataset as a node whose values are the cells of one column."""
     if type(values) in (list, tuple):
-        return _source(values, InMemory(column_of(list(values))))
+        fields = getattr(values[0], "_fields", ()) if values else ()
+        return _source(values, node_of(column_of(list(values)), Meaning(made_from=fields)))
     whole = adapt(values)
     node = as_one_column(whole)
     # Only these may give lists of numbers, which a collator would not stack.

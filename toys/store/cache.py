@@ -46,6 +46,8 @@ def cache(
         evaluation.write(writer := MemoryWriter(), source)
         node = writer.node()
     if isinstance(source, Flow):
+        if path is not None:  # An earlier run may have done the reading.
+            source.found_reuse = node.origin().get("reuse")
         origin, source = source.origin(node.length), source.head()
     else:
         origin = to_keep(source.origin(), source.length)

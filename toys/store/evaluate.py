@@ -109,18 +109,19 @@ class Evaluation:
         with TemporaryDirectory(prefix="toys-", dir=self.folder) as folder:
             job, spans = partial(self._spill, flow, folder), (shards[k : k + 1] for k in shards)
             with closing(run_spans(job, spans, self.workers)) as paths:
-                for path in paths:
+                for path, reuse in paths:
+                    flow.found_reuse = flow.found_reuse or reuse
                     with open(path, "rb") as file:
                         while file.peek(1):
                             yield pickle.load(file)
                     path.unlink()
 
-    def _spill(self, flow: Flow, folder: str, shards: range) -> Path:
+    def _spill(self, flow: Flow, folder: str, shards: range) -> tuple[Path, str | None]:
         path = Path(folder, f"{shards.start}")
         with open(path, "wb") as file:
             for piece in self.of_shard(flow, shards.start):
                 pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
-        return path
+        return path, flow.reuse_so_far()
 
     def of_shard(self, flow: Flow, number: int) -> Iterator[Piece]:
         pieces = _pieces_of(flow, Cursor(piece=number))

@@ -28,7 +28,8 @@ Fingerprint = list[list[str]]
 """For each source and operation, what to say if it changes, and its digest."""
 
 _NUMBERS = frozenset({int, float, bool, complex, type(None)})
-_OF_ONE_RUN = {"root", "identity", "hints", "lineage", "rows_name", "roots", "_first_schema"}
+_OF_ONE_RUN = {"root", "identity", "hints", "lineage"}
+_OF_ONE_RUN |= {"rows_name", "roots", "found_reuse", "_first_schema"}
 
 
 def fingerprint_of(plan: Node | Flow) -> Fingerprint:

@@ -11,12 +11,14 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import torch
 
+from toys.core.generators import reachable
 from toys.core.portable import portable_error
 
 Job = Callable[[range], Any]
@@ -27,12 +29,12 @@ _worker = threading.local()
 
 def run_spans(job: Job, spans: Iterator[range], workers: int) -> Results:
     """``map(job, spans)``, which takes only a few spans ahead."""
-    if workers and _may_fork():
+    if workers and _may_fork(job):
         return _forked(job, spans, workers)
     return _through_joblib(job, spans, workers) if workers > 1 else (job(rows) for rows in spans)
 
 
-def _may_fork() -> bool:
+def _may_fork(job: Job) -> bool:
     """Whether to fork, although that is no longer Python's default.
 
     Any other worker spends seconds importing torch, and joblib's forked pool hangs if one dies.
@@ -46,7 +48,14 @@ def _may_fork() -> bool:
         and multiprocessing.get_start_method(allow_none=True) != "spawn"
         and usual is LokyBackend is not preferred
         and not torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        and not ("polars" in sys.modules and any(map(_is_of_polars, reachable(job))))
     )
+
+
+def _is_of_polars(value: Any) -> bool:
+    """Its threads are not in a fork, where a call into it waits for them for ever."""
+    home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(home).partition(".")[0] == "polars"
 
 
 def _forked(job: Job, spans: Iterator[range], workers: int) -> Results:

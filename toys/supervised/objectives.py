@@ -131,6 +131,7 @@ class Regression(Objective):
             self.unit = mlp.scale[mlp.inputs :].reshape(model.shape)
 
     def aligned(self, outputs: torch.Tensor, target: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        target = target.copy() if isinstance(target, np.ndarray) else target  # It may be read-only.
         target = torch.as_tensor(target, dtype=outputs.dtype, device=outputs.device)
         if outputs.shape != target.shape:
             # (n, 1) against (n,) would broadcast to (n, n).

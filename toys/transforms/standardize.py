@@ -45,9 +45,11 @@ class Standardize(Transform):
         self.axis = tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis]))
         self.features: tuple[Any, ...] = ()
         """The names of the features, if the column was made from a frame."""
+        self.made_from: tuple[Any, ...] = ()
         found = None
         for node in _columns_in(train_column):
             self.features = self.features or node.schema.meaning.features
+            self.made_from = self.made_from or node.schema.meaning.made_from
             for block in scan(node, "Standardize"):
                 more = reduce(_merged, map(self._moments, _stacks(block)))
                 found = more if found is None else _merged(found, more)
