@@ -380,7 +380,9 @@ def windows(draw, a, size, step, ahead):
     if not table(a) or any(each.get("sample") for each in levels_of(origin)) or is_shuffled(origin):
         return a
 
-    span = size + (ahead := 0 if "future" in names(a.specimen) else ahead)
+    # So is the future of a column that may be a new feature.
+    has_no_future = "future" in names(a.specimen) or adapt(a.dataset).lineage.assigned
+    span = size + (ahead := 0 if has_no_future else ahead)
 
     def window(rows):
         columns = list(zip(*map(cells, rows), strict=True))
