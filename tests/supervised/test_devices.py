@@ -19,6 +19,7 @@ from toys.model_selection import cross_validate
 from toys.supervised import GradientDescentClassifier as Classifier
 from toys.supervised import GradientDescentRegressor as Regressor
 from toys.supervised import LeastSquares
+from toys.supervised.schedules import Schedule
 from toys.supervised.training import Training
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -102,19 +103,50 @@ def test_ranks_pool_objects_from_their_own_gpu(monkeypatch):
             current.reset_mock()
 
 
-@needs_cuda
-@pytest.mark.parametrize("kind, target", [(Regressor, Y), (Classifier, LABELS)], ids=["y", "label"])
-def test_a_sharded_step_over_nccl_does_not_wait(kind, target, monkeypatch):
-    run, waited = Training.run, []
+def watch_more_steps(monkeypatch, watch):
+    """After each fit, call ``watch(work)`` with the steps of one more epoch. Lists its answers."""
+    run, answers = Training.run, []
 
     def watched(self, *settings):
         history = run(self, *settings)
-        waited.append(waits_for_the_gpu(lambda: list(self._steps())))
+        answers.append(watch(lambda: list(self._steps(Schedule(None, self.optimizer, None)))))
         return history
 
     monkeypatch.setattr(Training, "run", watched)
-    with alone_in_a_group("nccl"):
-        model = kind(device="cuda:0", shard=True, **QUICK)(X, target)
+    return answers
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), named=None):
+        self.seen.append(operation)
+        return operation(*arguments, **named or {})
+
+
+def reads_a_value(work):
+    """Whether it turns a tensor into a Python number, which on a GPU would wait."""
+    # Two reads are on the CPU for any device: Adam's count of steps, and the epoch's one seed.
+    with Operations() as operations, mock.patch.object(torch.optim.Adam, "step"):
+        work()
+    return operations.seen.count(torch.ops.aten._local_scalar_dense.default) > 1
+
+
+@pytest.mark.parametrize(
+    "backend, device, waits",
+    [
+        ("gloo", "cpu", reads_a_value),
+        pytest.param("nccl", "cuda:0", waits_for_the_gpu, marks=needs_cuda),
+    ],
+    ids=["gloo", "nccl"],
+)
+@pytest.mark.parametrize("kind, target", [(Regressor, Y), (Classifier, LABELS)], ids=["y", "label"])
+def test_a_sharded_step_does_not_wait(kind, target, backend, device, waits, monkeypatch):
+    waited = watch_more_steps(monkeypatch, waits)
+    with alone_in_a_group(backend):
+        model = kind(device=device, shard=True, **QUICK)(X, target)
         assert model.score(X, target, shard=True) > 0.9
         assert_allclose(LeastSquares(shard=True)(X, Y).coef_, [1, 2, 3])
     assert waited == [False]
