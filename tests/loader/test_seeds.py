@@ -151,7 +151,8 @@ def test_a_timeout_under_threads():
     "call", ["list(toys.batches(ds, 2, threads=2))", "toys.cache(ds, num_workers=2)"]
 )
 def test_ctrl_c_does_not_wait_for_slow_rows(call):
-    code = "import time, toys\n"
+    # A shell's background job ignores the signal, and so would its children.
+    code = "import signal, time, toys\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
     code += "ds = toys.map(range(9), lambda _: (print(flush=True), time.sleep(3600)))"
     command = [sys.executable, "-c", f"{code}\n{call}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
