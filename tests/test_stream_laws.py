@@ -138,6 +138,13 @@ def test_every_row_once_over_all_ranks(example, size, ranks, buffer):
         assert unordered(seen) == unordered(example.rows)
 
 
+@pytest.mark.parametrize("tails", [[[], [7]], [[7], []]])
+def test_uneven_rows_with_names_stream_in_either_order(tails):
+    view = toys.zip(toys.columns(x=[0, 1]), tails)
+    loader = toys.batches(toys.stream([view], as_rows), 1, collate_fn=identity)
+    assert list(map(tuple, rows_in(loader))) == [(k, *tail) for k, tail in enumerate(tails)]
+
+
 @given(streams())
 def test_streams_pickle(example):
     stream = toys.hint(example.dataset, batch_size=3, collate_fn=lambda rows: rows)

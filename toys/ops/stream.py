@@ -140,10 +140,14 @@ class Shards(Flow):
         while rows.extend(islice(items, CHUNK_ROWS)) or rows:  # type: ignore[func-returns-value]
             block = Objects(rows.copy())
             rows.clear()
-            # Tuples are batched by position, so those with names must be lined up.
-            first = schema_of(block.data[0] if isinstance(block.data[0], tuple) else ())
-            is_named = first.named and (all(first.names) or len(set(map(len, block.data))) == 1)
-            yield node_of(transposed(block.data)) if is_named else InMemory(block)
+            yield node_of(transposed(block.data)) if _go_by_name(block.data) else InMemory(block)
+
+
+def _go_by_name(rows: Sequence[Any]) -> bool:
+    """Tuples are batched by position, so those with names must be lined up."""
+    if not (isinstance(rows[0], tuple) and schema_of(rows[0]).named):
+        return False
+    return len(set(map(len, rows))) == 1 or all(all(schema_of(row).names) for row in rows)
 
 
 @contextmanager
