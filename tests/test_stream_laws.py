@@ -2,7 +2,7 @@
 
 import pickle
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 import torch
@@ -138,11 +138,21 @@ def test_every_row_once_over_all_ranks(example, size, ranks, buffer):
         assert unordered(seen) == unordered(example.rows)
 
 
-@pytest.mark.parametrize("tails", [[[], [7]], [[7], []]])
-def test_uneven_rows_with_names_stream_in_either_order(tails):
-    view = toys.zip(toys.columns(x=[0, 1]), tails)
-    loader = toys.batches(toys.stream([view], as_rows), 1, collate_fn=identity)
-    assert list(map(tuple, rows_in(loader))) == [(k, *tail) for k, tail in enumerate(tails)]
+@pytest.mark.parametrize("read", [as_rows, as_table])
+@pytest.mark.parametrize("cut", [1, 2, 3])
+def test_uneven_rows_with_names_stream_in_any_order(cut, read):
+    for tails in product([[], [7], [8, 9]], repeat=3):
+        view = toys.zip(toys.columns(x=[0, 1, 2]), list(tails))
+        stream = toys.stream([view[:cut], view[cut:]], read)
+        expected = [(k, *tail) for k, tail in enumerate(tails)]
+        assert list(map(tuple, stream)) == expected
+        assert list(stream["x"]) == [0, 1, 2]
+        for size in (1, 3):
+            loader = toys.batches(stream, size, collate_fn=identity)
+            assert list(map(tuple, rows_in(loader))) == expected
+        if len(set(map(len, tails))) > 1:
+            with pytest.raises(RuntimeError, match="cannot stack"):
+                list(toys.batches(stream, 3))
 
 
 @given(streams())

@@ -215,6 +215,11 @@ class Schema(NamedTuple):
         """Whether both have the same named columns, in any order."""
         return self.named and Counter(self.names) == Counter(other.names)
 
+    def is_uneven_with(self, other: Schema) -> bool:
+        """Whether they differ only in how many columns have no name, as rows with a list do."""
+        own, others = ([name for name in s.names if name is not None] for s in (self, other))
+        return own == others and self.width != other.width
+
     def order_like(self, reference: Schema) -> Sequence[int] | None:
         """Where this schema has each of the reference's columns, or None if none has to move."""
         if self.names == reference.names or not (self.named and reference.named):

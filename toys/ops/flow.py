@@ -112,7 +112,9 @@ class Flow:
                 if not schema.known:
                     node = node.replace(first_schema=first)
                 elif self.has_many_sources and schema.named and schema.names != first().names:
-                    if schema.has_names_of(first()) or (schema.hides_names and not by_name):
+                    by_position = schema.hides_names and not by_name
+                    must_match = by_position and not schema.is_uneven_with(first())
+                    if must_match or schema.has_names_of(first()):
                         node = reordered(node, first().columns)
                 if self.has_many_sources and any(m.features or m.classes for m in schema.meanings):
                     node = like_first(node, first())
