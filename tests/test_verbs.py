@@ -181,7 +181,7 @@ toys.batches(ds, 4, shuffle=True, seed=0)
 
 def test_a_type_checker_sees_mistakes_and_types(tmp_path):
     (program := tmp_path / "program.py").write_text(PROGRAM)
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", program]
+    command = [sys.executable, "-m", "mypy", program]  # No flags, so it shares the cache of lint.
     said = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
     assert re.findall(r"program.py:(\d+): error", said.stdout) == ["3", "4", "5"], said.stdout
     view, predictions = re.findall(r'Revealed type is "(.*)"', said.stdout)
