@@ -445,3 +445,13 @@ def test_workers_can_call_polars_after_this_process_has(tmp_path):
     pl.DataFrame({"x": range(9)}).write_parquet(tmp_path / "a.parquet")
     rows = toys.stream([tmp_path / "a.parquet"] * 2, lambda path: pl.read_parquet(path))
     assert len(toys.cache(rows)) == len(toys.cache(rows, num_workers=2)) == 18
+
+
+def test_workers_can_import_polars_inside_a_function():
+    def total(n):
+        import polars
+
+        return polars.DataFrame({"x": range(n)}).lazy().sort("x").sum().collect().item()
+
+    expected = list(map(total, range(9)))
+    assert list(toys.cache(toys.map(range(9), total), num_workers=2)) == expected

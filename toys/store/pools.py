@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing.connection import Connection, wait
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from uuid import uuid4
 
@@ -55,7 +55,8 @@ def _may_fork(job: Job) -> bool:
 def _is_of_polars(value: Any) -> bool:
     """Its threads are not in a fork, where a call into it waits for them for ever."""
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return str(home).partition(".")[0] == "polars"
+    imported = value.__code__.co_names if isinstance(value, FunctionType) else ()
+    return any(str(name).partition(".")[0] == "polars" for name in (home, *imported))
 
 
 def _forked(job: Job, spans: Iterator[range], workers: int) -> Results:
