@@ -148,9 +148,9 @@ class Column(Operators, View):
         return np.asarray(gaps_as_nan(all_cells(self._node, "an array of a column")), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        order = self._node.schema.meaning.order
-        if order and ufunc in (np.less, np.less_equal, np.greater, np.greater_equal):
-            inputs = tuple([places_in(order, np.asarray(each, object)) for each in inputs])
+        meaning = self._node.schema.meaning
+        if meaning.order and ufunc in (np.less, np.less_equal, np.greater, np.greater_equal):
+            inputs = tuple([places_in(meaning, np.asarray(each, object)) for each in inputs])
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
 

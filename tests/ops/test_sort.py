@@ -46,9 +46,38 @@ def test_ordered_categories_keep_their_order(tmp_path):
         assert toys.to_frame(ds, "polars").equals(polars)
 
 
-def test_categories_of_several_orders_lose_no_value():
-    parts = [pd.DataFrame({"x": pd.Categorical(c, c, ordered=True)}) for c in (["b", "a"], ["c"])]
-    assert toys.concat(*parts).sort("x").to_frame()["x"].tolist() == ["a", "b", "c"]
+def ordered(*labels):
+    return pd.DataFrame({"x": pd.Categorical(labels, labels, ordered=True)})
+
+
+def joins_of(parts, folder):
+    for k, part in enumerate(parts):
+        part.to_parquet(folder / f"{k}.parquet")
+    toys.save(toys.concat(*parts), folder / "store")
+    return toys.concat(*parts), toys.load(folder / "store"), toys.parquet(folder / "*.parquet")
+
+
+@pytest.mark.parametrize(
+    "other, words", [(["c"], "no category 'c'"), (["a", "b"], "contradict")], ids=["new", "reverse"]
+)
+def test_categories_of_several_orders_lose_no_value_and_are_not_compared(other, words, tmp_path):
+    for ds in joins_of([ordered("b", "a"), ordered(*other)], tmp_path):
+        for library in ("pandas", "polars"):
+            assert list(toys.to_frame(ds, library)["x"]) == ["b", "a", *other]
+        for compare in (lambda ds: ds.sort("x"), lambda ds: ds["x"] > "a"):
+            with pytest.raises(ValueError, match=words):
+                compare(ds)
+        advised = ds.assign(rank=lambda row: "cba".index(row["x"])).sort("rank")
+        assert list(advised["x"]) == sorted(["b", "a", *other], reverse=True)
+
+
+def test_ordered_categories_keep_their_order_beside_strings_and_fewer_categories(tmp_path):
+    whole = ordered("lo", "mid", "hi")
+    strings = pd.DataFrame({"x": ["hi", "lo"]})
+    others = toys.concat(strings, whole), toys.concat(whole, strings)
+    for ds in *others, *joins_of([ordered("lo", "hi"), whole], tmp_path):
+        assert list(ds.sort("x")["x"]) == ["lo", "lo", "mid", "hi", "hi"]
+        assert (ds["x"] > "lo").sum() == 3
 
 
 def test_no_rows_and_cells_without_an_order():

@@ -62,11 +62,16 @@ class Meaning(NamedTuple):
     categorical: bool = False
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
     order: tuple[str, ...] = ()
-    """Those categories from the least to the greatest, if they are ordered."""
+    """Those categories from the least to the greatest, if they are ordered. If parts contradict
+    each other, both their orders stand here, so that some category has two places."""
     listed: Any = None
     """For cells that are Python's lists of numbers, the dtype that they would have as arrays."""
     made_from: tuple[Any, ...] = ()
     """The names of the columns that toys made it from. In another order they give other values."""
+
+    @property
+    def has_one_order(self) -> bool:
+        return 0 < len(self.order) == len(set(self.order))
 
     @property
     def without_dtype(self) -> Meaning:
@@ -308,10 +313,18 @@ def at_the_ends(first: Schema, last: Schema) -> Meaning:
 def _agreed(meanings: Sequence[Meaning]) -> Meaning:
     dtypes, features, classes, categorical, orders, listed, inputs = zip(*meanings, strict=True)
     dtype, of_lists = (own[0] if len(set(map(str, own))) == 1 else None for own in (dtypes, listed))
-    names, labels, order, made = (max(own, key=len) for own in (features, classes, orders, inputs))
-    for own in set(orders):  # A part may lack some of the categories.
-        order = order if own and tuple(filter(set(own).__contains__, order)) == own else ()
-    return Meaning(dtype, names, labels, any(categorical), order, of_lists, made)
+    names, labels, made = (max(own, key=len) for own in (features, classes, inputs))
+    return Meaning(dtype, names, labels, any(categorical), shared_order(orders), of_lists, made)
+
+
+def shared_order(orders: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The order of a column's categories, of which each part may lack some, or all."""
+    longest = max(orders, key=len, default=())
+    for own in dict.fromkeys(orders):
+        is_shared = (set(own) & set(longest)).__contains__
+        if list(filter(is_shared, own)) != list(filter(is_shared, longest)):
+            return longest + own
+    return longest
 
 
 def schema_of(row: Any) -> Schema:

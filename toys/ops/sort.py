@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from toys.blocks.export import gaps_in
 from toys.core.errors import abridged
-from toys.core.schema import Key
+from toys.core.schema import Key, Meaning
 from toys.core.selections import Index, narrowed
 from toys.node import Node
 from toys.node.scan import all_cells
@@ -39,19 +39,22 @@ def sort(
     return taken(source, np.lexsort(ranks[::-1]), "sort")
 
 
-def places_in(order: Sequence[str], labels: NDArray[Any]) -> NDArray[Any]:
+def places_in(meaning: Meaning, labels: NDArray[Any]) -> NDArray[Any]:
     """The place of each label among ordered categories, or NaN for a missing one."""
-    places = {label: k for k, label in enumerate(order)}
+    advice = "For another order, make a number of each cell with toys.assign."
+    if not meaning.has_one_order:
+        raise ValueError(f"the parts' orders of these categories contradict each other. {advice}")
+    places = {label: k for k, label in enumerate(meaning.order)}
     for label in set(labels[~gaps_in(labels.ravel()).reshape(labels.shape)]) - places.keys():
-        raise ValueError(f"there is no category {label!r}. Choose from {abridged(order)}.")
+        raise ValueError(f"there is no category {label!r} in {abridged(meaning.order)}. {advice}")
     return np.reshape([places.get(label, np.nan) for label in labels.flat], labels.shape)
 
 
 def _ranks(source: Node, key: Key, descending: bool) -> Index:
     cells = chosen_cells(source, key)
     values = all_cells(cells, "sort")
-    if order := cells.schema.meaning.order:
-        values = places_in(order, values)
+    if (meaning := cells.schema.meaning).order:
+        values = places_in(meaning, values)
     try:
         if values.ndim > 1:
             raise TypeError("its cells are arrays")

@@ -50,8 +50,12 @@ def _pandas(pandas: Any, cells: Any, meaning: Meaning) -> Any:
     if not meaning.categorical:
         has_gaps = type(cells) is list and set(map(type, cells)) == {int, type(None)}
         return pandas.array(cells) if has_gaps else cells  # Floats would round them.
-    is_ordered = bool(meaning.order) and set(cells) <= {None, *meaning.order}
-    return pandas.Categorical(cells, meaning.order if is_ordered else None, ordered=is_ordered)
+    order = _order_of(cells, meaning)
+    return pandas.Categorical(cells, order, ordered=bool(order))
+
+
+def _order_of(cells: Any, meaning: Meaning) -> tuple[str, ...] | None:
+    return meaning.order if meaning.has_one_order and set(cells) <= {None, *meaning.order} else None
 
 
 def _polars(polars: Any, cells: Any, meaning: Meaning) -> Any:
@@ -63,4 +67,5 @@ def _polars(polars: Any, cells: Any, meaning: Meaning) -> Any:
     series = polars.Series(cells, nan_to_null=True)
     if not (meaning.categorical and series.dtype == polars.String):
         return series
-    return series.cast(polars.Enum(meaning.order) if meaning.order else polars.Categorical)
+    order = _order_of(series.unique(), meaning)
+    return series.cast(polars.Enum(order) if order else polars.Categorical)

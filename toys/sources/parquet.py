@@ -13,7 +13,7 @@ from toys.blocks import Dense
 from toys.core.errors import abridged, reraise
 from toys.core.extras import library
 from toys.core.origins import Origin, end_to_end_known_by
-from toys.core.schema import UNKNOWN, Schema
+from toys.core.schema import UNKNOWN, Schema, shared_order
 from toys.disks.cache import entry, kept
 from toys.disks.files import File, Reading, found
 from toys.disks.pools import in_parallel
@@ -181,8 +181,7 @@ class RowGroups(Chunks):
             items = arrow_node(pa.nulls(0, kind.value_type)).schema if is_list else UNKNOWN
             return UNKNOWN.meaning_also(dtype=items.meaning.dtype if items.shape == () else None)
         schema = arrow_node(pa.nulls(int(name in self.gaps), kind)).schema
-        orders = {part.order_of(name) for part in self.parts if part.footer.num_rows}
-        order = orders.pop() if len(orders) == 1 else ()
+        order = shared_order([part.order_of(name) for part in self.parts if part.footer.num_rows])
         return schema.meaning_also(categorical=True, order=order) if order else schema
 
     def find_origin(self) -> Origin:
