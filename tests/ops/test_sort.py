@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,6 +45,19 @@ def test_ordered_categories_keep_their_order(tmp_path):
         assert list(toys.sort(ds, "x")["x"]) == [*order, None]
         pd.testing.assert_frame_equal(toys.to_frame(ds), pandas)
         assert toys.to_frame(ds, "polars").equals(polars)
+
+
+@pytest.mark.parametrize("order", [[3, 1, 2], [0.5, 2.0, 1.0]])
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_ordered_numbers_keep_their_order(order, gaps, tmp_path):
+    frame = pd.DataFrame({"x": pd.Categorical(sorted(order) + [None] * gaps, order, ordered=True)})
+    toys.save(frame, tmp_path / "store")
+    for ds in toys.concat(frame), toys.load(tmp_path / "store"):
+        assert list(ds.sort("x")["x"])[:3] == order
+        assert list(ds["x"] > order[0]) == list(frame["x"] > order[0])
+        assert list(toys.to_frame(ds[:3])["x"].sort_values()) == order
+        assert list(toys.to_frame(ds, "polars")["x"])[:3] == sorted(order)
+    assert list(toys.sort(pa.table(frame), "x")["x"])[:3] == order
 
 
 def ordered(*labels):

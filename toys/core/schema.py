@@ -61,7 +61,7 @@ class Meaning(NamedTuple):
     """The class that each number from 0 up stands for."""
     categorical: bool = False
     """Whether the cells are a frame's categories, which scikit-learn treats apart."""
-    order: tuple[str, ...] = ()
+    order: tuple[Any, ...] = ()
     """Those categories from the least to the greatest, if they are ordered. If parts contradict
     each other, both their orders stand here, so that some category has two places."""
     listed: Any = None

@@ -13,7 +13,7 @@ from toys.core.schema import SCALAR, Schema
 from toys.core.selections import Index
 from toys.node import Node, node_of
 from toys.sources.arrays import frame
-from toys.sources.boxed import Boxed, Nullable, boxed, categories
+from toys.sources.boxed import Boxed, Nullable, boxed, categories, own_order
 
 
 class ArrowStrings(Boxed):
@@ -43,7 +43,12 @@ def table_node(table: Any) -> Node:
 
 
 def arrow_node(array: Any) -> Node:
-    return node_of(_block(array))
+    node = node_of(_block(array))
+    if getattr(array.type, "ordered", False) and not _is_text(array.type.value_type):
+        whole = array.combine_chunks() if hasattr(array, "chunks") else array
+        order = own_order(whole.dictionary.to_pylist())
+        return node.replace(schema=node.schema.meaning_also(order=order))
+    return node
 
 
 def _block(array: Any) -> Block:

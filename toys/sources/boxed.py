@@ -48,6 +48,12 @@ def categories(labels: Sequence[Any], codes: NDArray[Any], *, ordered: bool) -> 
     return Boxed(np.array([*labels, None], object), schema, codes)
 
 
+def own_order(labels: list[Any]) -> tuple[Any, ...]:
+    """Ordered categories of numbers, unless their values give the same order."""
+    are_numbers = set(map(type, labels)) <= {bool, int, float}
+    return tuple(labels) if are_numbers and labels != sorted(labels) else ()
+
+
 class Nullable(Boxed):
     """The cells of another block, with None where they are ``missing``."""
 

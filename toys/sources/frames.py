@@ -12,7 +12,7 @@ from toys.core.origins import memory_of, name_by
 from toys.node import InMemory, Node
 from toys.sources import arrays
 from toys.sources.arrow import arrow_node
-from toys.sources.boxed import Nullable, boxed, categories, from_objects
+from toys.sources.boxed import Nullable, boxed, categories, from_objects, own_order
 
 _BUFFERS = "_ndarray", "_data", "_mask", "_pa_array"
 """Where pandas' extension arrays keep their values. One that has none of these is always new."""
@@ -89,11 +89,12 @@ def _categorical(array: Any) -> Node:
     if labels.inferred_type == "string":
         return InMemory(categories(labels.tolist(), codes.copy(), ordered=bool(array.ordered)))
     pd = sys.modules["pandas"]
+    order = own_order(labels.tolist()) if array.ordered else ()
     if labels.dtype.kind in "biu":  # A missing one would turn them into floats.
         labels = pd.array(labels.to_numpy()) if isinstance(labels.dtype, np.dtype) else labels
     values = getattr(labels, "array", labels).take(codes, allow_fill=True)
     node = pandas_cells(pd.Series(values, dtype=labels.dtype))
-    return node.replace(schema=node.schema.meaning_also(categorical=True))
+    return node.replace(schema=node.schema.meaning_also(categorical=True, order=order))
 
 
 def polars_frame(frame: Any) -> Node:
