@@ -60,6 +60,28 @@ def test_ordered_numbers_keep_their_order(order, gaps, tmp_path):
     assert list(toys.sort(pa.table(frame), "x")["x"])[:3] == order
 
 
+DAYS = pd.date_range("2020-01-01", periods=3)
+
+
+@pytest.mark.parametrize(
+    "labels", [DAYS, DAYS.tz_localize("UTC"), DAYS - DAYS[0], pd.interval_range(0, 3)]
+)
+def test_ordered_dates_and_intervals_keep_their_order(labels):
+    cells = pd.Categorical.from_codes([1, -1, 2, 0], labels[[2, 0, 1]], ordered=True)
+    frame = pd.DataFrame({"x": cells, "n": range(4)})
+    for ds in frame, toys.concat(frame[:2], frame[2:]):
+        assert list(toys.sort(ds, "x")["n"]) == [3, 0, 2, 1]
+    assert toys.to_frame(frame)["x"].isna().tolist() == [False, True, False, False]
+
+
+def test_ordered_dates_keep_their_order_in_arrow_and_in_a_store(tmp_path):
+    cells = pd.Categorical(DAYS, DAYS[[2, 0, 1]], ordered=True)
+    frame = pd.DataFrame({"x": cells, "n": range(3)})
+    toys.save(frame, tmp_path / "store")
+    for ds in pa.table(frame), toys.load(tmp_path / "store"):
+        assert list(toys.sort(ds, "x")["n"]) == [2, 0, 1]
+
+
 def ordered(*labels):
     return pd.DataFrame({"x": pd.Categorical(labels, labels, ordered=True)})
 

@@ -46,7 +46,11 @@ def places_in(meaning: Meaning, labels: NDArray[Any]) -> NDArray[Any]:
         raise ValueError(f"the parts' orders of these categories contradict each other. {advice}")
     places = {label: k for k, label in enumerate(meaning.order)}
     for label in set(labels[~gaps_in(labels.ravel()).reshape(labels.shape)]) - places.keys():
-        raise ValueError(f"there is no category {label!r} in {abridged(meaning.order)}. {advice}")
+        if str(label) not in places:  # As a date or an interval is.
+            raise ValueError(
+                f"there is no category {label!r} in {abridged(meaning.order)}. {advice}"
+            )
+        places[label] = places[str(label)]
     return np.reshape([places.get(label, np.nan) for label in labels.flat], labels.shape)
 
 

@@ -46,7 +46,7 @@ def arrow_node(array: Any) -> Node:
     node = node_of(_block(array))
     if getattr(array.type, "ordered", False) and not _is_text(array.type.value_type):
         whole = array.combine_chunks() if hasattr(array, "chunks") else array
-        order = own_order(whole.dictionary.to_pylist())
+        order = own_order(whole.dictionary.to_numpy(zero_copy_only=False))
         return node.replace(schema=node.schema.meaning_also(order=order))
     return node
 

@@ -4,6 +4,7 @@ These blocks stay inside their source. What is taken from them is a plain list o
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,13 @@ def categories(labels: Sequence[Any], codes: NDArray[Any], *, ordered: bool) -> 
     return Boxed(np.array([*labels, None], object), schema, codes)
 
 
-def own_order(labels: list[Any]) -> tuple[Any, ...]:
-    """Ordered categories of numbers, unless their values give the same order."""
-    are_numbers = set(map(type, labels)) <= {bool, int, float}
-    return tuple(labels) if are_numbers and labels != sorted(labels) else ()
+def own_order(labels: NDArray[Any]) -> tuple[Any, ...]:
+    """Ordered categories that are not strings, unless their values give the same order."""
+    with suppress(TypeError):
+        if (labels[:-1] < labels[1:]).all():
+            return ()
+    # A store's manifest holds numbers and text, so dates and intervals go by how they print.
+    return tuple(labels.tolist() if labels.dtype.kind in "biuf" else map(str, labels))
 
 
 class Nullable(Boxed):

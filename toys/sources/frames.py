@@ -89,9 +89,11 @@ def _categorical(array: Any) -> Node:
     if labels.inferred_type == "string":
         return InMemory(categories(labels.tolist(), codes.copy(), ordered=bool(array.ordered)))
     pd = sys.modules["pandas"]
-    order = own_order(labels.tolist()) if array.ordered else ()
+    order = own_order(labels.to_numpy()) if array.ordered else ()
     if labels.dtype.kind in "biu":  # A missing one would turn them into floats.
         labels = pd.array(labels.to_numpy()) if isinstance(labels.dtype, np.dtype) else labels
+    elif isinstance(labels, pd.IntervalIndex) and (codes < 0).any():  # And so their integer ends.
+        labels = labels.astype(object)
     values = getattr(labels, "array", labels).take(codes, allow_fill=True)
     node = pandas_cells(pd.Series(values, dtype=labels.dtype))
     return node.replace(schema=node.schema.meaning_also(categorical=True, order=order))
